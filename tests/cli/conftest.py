@@ -45,11 +45,8 @@ def shared_server():
 @pytest.fixture
 def rota(shared_server):
     """Commands on a server with no live job."""
-    rota = InProcess(shared_server)
-    yield rota
-    if live := rota("ls", "--ids").stdout.split():
-        rota("cancel", *live)
-        shared_server.rota("wait", *live, code=None)
+    yield InProcess(shared_server)
+    shared_server.cancel_live_jobs()
 
 
 @pytest.fixture

@@ -26,9 +26,11 @@ from pathlib import Path
 
 import pytest
 
+from rota.client import Client
 from rota.drivers.local import tree
 from rota.drivers.local.runfiles import RunFiles, Stop, send_stop
 from rota.home import home_at
+from rota.model.wire.jobs import LIVE_STATES
 from tests.support.waiting import until
 
 ROTA = [sys.executable, "-m", "rota"]
@@ -97,6 +99,13 @@ class Server:
 
     def wait_for(self, job_id, *states):
         return until(lambda: (job := self.job(job_id))["state"] in states and job, f"job {job_id} to be {states}")
+
+    def cancel_live_jobs(self):
+        """Return once they have all ended, so that the next test finds an idle server."""
+        client = Client(home=self.home.folder)
+        for job in list(client.jobs(state=LIVE_STATES)):
+            client.cancel(job.id)
+        until(lambda: not list(client.jobs(state=LIVE_STATES)), "the cancelled jobs to end")
 
     def write(self, name, text):
         (self.folder / name).write_text(text)
