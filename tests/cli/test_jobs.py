@@ -2,6 +2,8 @@ import json
 import re
 from datetime import UTC, datetime, timedelta
 
+from rota.cli.job_options import JobOptions
+from rota.cli.submit import submit
 from rota.client import Client
 
 FOREVER = ("--", "sleep", "600")
@@ -50,6 +52,31 @@ def test_options_replace_what_a_job_file_says(rota):
     job = json.loads(rota("submit", "-f", "job.yaml", "--name", "new", "--cpus", "0.25", "--json").stdout)
     assert (job["name"], job["resources"]) == ("new", {"cpu": "0.5"})
     assert sorted(rota("logs", "-f", job["id"]).stdout.splitlines()) == ["[a-0] one", f"[b-0] {rota.server.folder}"]
+
+
+def test_options_win_over_what_a_file_says_at_any_level(rota):
+    (rota.server.folder / "wanted").mkdir()
+    script = "echo $PWD $ROTA_ATTEMPT; test $ROTA_ATTEMPT = 2"
+    rota.server.write("deep.yaml", f"cwd: elsewhere\ntasks: [{{command: '{script}', retries: 0}}]")
+    lines = rota("run", "-f", "deep.yaml", "--chdir", "wanted", "--retries", "1").stdout.splitlines()
+    assert lines == [f"{rota.server.folder}/wanted {attempt}" for attempt in (1, 2)]
+
+
+def test_a_priority_on_the_command_line_is_that_of_every_group(tmp_path):
+    (file := tmp_path / "urgent.yaml").write_text("tasks: [{command: ls, priority: 5}]")
+    given = submit.make_context("submit", ["-f", str(file), "--priority", "-1"]).params
+    [request] = JobOptions(*(given[name] for name in JobOptions._fields)).requests()
+    assert (request.priority, request.tasks[0].priority) == (-1, None)
+
+
+def test_options_win_over_a_batch_job_s_limit_on_retries_and_its_tasks_own_variables(rota):
+    script = "echo $JOB_COMPLETION_INDEX; test $ROTA_ATTEMPT = 2"
+    pod = {"restartPolicy": "Never", "containers": [{"name": "c", "image": "i", "command": ["sh", "-c", script]}]}
+    spec = {"backoffLimit": 0, "completions": 2, "completionMode": "Indexed", "template": {"spec": pod}}
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": spec}
+    file = rota.server.write("indexed.json", json.dumps(job))
+    result = rota("run", "-f", file, "--retries", "1", "--env", "JOB_COMPLETION_INDEX=x")
+    assert sorted(result.stdout.splitlines()) == ["[0] x", "[0] x", "[1] x", "[1] x"]
 
 
 def test_tags_go_over_those_of_a_job_file(rota):

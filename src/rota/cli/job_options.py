@@ -116,7 +116,7 @@ class JobOptions(NamedTuple):
 
     def requests(self) -> list[JobRequest]:
         """One job, unless a file has several."""
-        return [self._apply(request) for request in self._read()]
+        return [self._apply(self._make_way(request)) for request in self._read()]
 
     @contextmanager
     def naming_file(self, number: int = 1, of: int = 1) -> Iterator[None]:
@@ -145,6 +145,18 @@ class JobOptions(NamedTuple):
         if self.tasks or self.each:
             raise click.UsageError("Each line of standard input is one task, so --tasks and --each do not apply.")
         return [JobRequest(tasks=(GroupRequest(commands=commands),))]
+
+    def _make_way(self, request: JobRequest) -> JobRequest:
+        """Drop what a file says at another level, where it would win over an option or bend it."""
+        groups = request.tasks
+        if self.chdir is not None:
+            request = replace(request, cwd=None)
+        if self.retries is not None:
+            request = replace(request, total_retries=None)
+            groups = tuple(replace(group, retries=None) for group in groups)
+        if self.priority is not None:
+            groups = tuple(replace(group, priority=None) for group in groups)
+        return replace(request, tasks=groups)
 
     def _apply(self, request: JobRequest) -> JobRequest:
         groups = tuple(map(self._apply_to_group, request.tasks))
@@ -177,6 +189,7 @@ class JobOptions(NamedTuple):
             each=combine([*group.each.items(), *self.each]),
             max_running=self.max_running,
             env=group.env | dict(self.env),
+            task_env=tuple(own | dict(self.env) for own in group.task_env),
             cwd=self.chdir,
         )
 
