@@ -1,7 +1,6 @@
 """The real API, store and engine in a thread. Tests here send arbitrary commands, so the driver runs none."""
 
 import asyncio
-import http.client
 import json
 import threading
 from concurrent.futures import Future
@@ -11,6 +10,7 @@ import numpy.ma  # noqa: F401
 import pytest
 
 from rota.api.context import RUNNER, Listeners
+from rota.api.routing import JSON
 from rota.api.server import serving
 from rota.home import home_at
 from rota.model.nodes import Node
@@ -20,6 +20,7 @@ from rota.service.driver import End
 from rota.service.machine.accounts import Accounts
 from rota.service.machine.lock import own_home
 from rota.service.machine.world import Machine
+from tests.support.raw import ask
 
 
 class InertDriver:
@@ -50,19 +51,12 @@ class InertDriver:
 
 class Api:
     def __init__(self, port, token):
-        self.port, self.token, self.url = port, token, f"http://127.0.0.1:{port}"
+        self.url, self.token = f"http://127.0.0.1:{port}", token
 
-    def call(self, method, path, body=None, headers=None):
+    def call(self, method, path, body=None):
         """The status, and the body: parsed if it is JSON."""
-        connection = http.client.HTTPConnection("127.0.0.1", self.port)
-        headers = {"Authorization": f"Bearer {self.token}"} if headers is None else headers
-        connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body, headers)
-        with connection.getresponse() as reply:
-            data = reply.read()
-        connection.close()
-        return reply.status, json.loads(data) if reply.getheader(
-            "Content-Type"
-        ) == "application/json" else data.decode()
+        reply = ask(self.url, method, path, self.token, data=json.dumps(body) if isinstance(body, dict) else body)
+        return reply.status_code, reply.json() if reply.headers.get("Content-Type") == JSON else reply.text
 
 
 @pytest.fixture

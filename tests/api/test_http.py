@@ -2,19 +2,21 @@ import json
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
 from rota import Client
 from rota.api import gate
 from rota.api.app import ROUTES
 from rota.api.routing import LARGEST_BODY
+from rota.cli.main import rota
 from rota.model.wire.admin import TokenRequest
 from rota.model.wire.base import API
 from rota.service.errors import ServiceError
-from tests.support.needs import missing
+from tests.support.needs import REPOSITORY, missing
+from tests.support.raw import ask
 from tests.support.server import Server
 
 JOB = {"tasks": [{"command": ["true"]}]}
@@ -23,8 +25,9 @@ JOB = {"tasks": [{"command": ["true"]}]}
 @pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong"}, {"Authorization": "Basic cm9vdDo="}])
 def test_every_route_but_the_probe_and_the_document_needs_a_token(api, headers):
     routes = [(route.method, re.sub(r"{\w+}", "1", route.path)) for route in ROUTES] + [("GET", "/metrics")]
-    assert {api.call(method, path, headers=headers)[0] for method, path in routes} == {401}
-    assert {api.call("GET", path, headers=headers)[0] for path in ("/healthz", f"{API}/openapi.json")} == {200}
+    public = ["/healthz", f"{API}/openapi.json"]
+    assert {ask(api.url, method, path, headers=headers).status_code for method, path in routes} == {401}
+    assert {ask(api.url, "GET", path, headers=headers).status_code for path in public} == {200}
 
 
 @pytest.mark.parametrize("field", ["user", "groups", "running_on", "required_node"])
@@ -56,9 +59,8 @@ def test_every_error_is_a_problem_with_a_code(api, method, path, body, code):
 
 
 def test_a_body_past_the_limit_is_refused_unread(api):
-    headers = {"Authorization": f"Bearer {api.token}", "Content-Length": str(LARGEST_BODY + 1)}
-    status, problem = api.call("POST", f"{API}/jobs", b"{", headers)
-    assert (status, problem["message"]) == (413, "A request may have at most 16 MiB.")
+    reply = ask(api.url, "POST", f"{API}/jobs", api.token, headers={"Content-Length": str(LARGEST_BODY + 1)})
+    assert (reply.status_code, reply.json()["message"]) == (413, "A request may have at most 16 MiB.")
 
 
 def test_a_caller_past_the_rate_is_refused_until_time_has_passed_and_others_are_not(monkeypatch):
@@ -73,13 +75,17 @@ def test_a_caller_past_the_rate_is_refused_until_time_has_passed_and_others_are_
     limit.take("ann")
 
 
-def test_a_user_with_too_many_open_requests_is_told_to_come_back(api, monkeypatch):
+@pytest.mark.parametrize(
+    ("path", "field"), [(f"{API}/status", "error"), ("/ws/v1/clusters", "status_code"), ("/cluster", "RemoteException")]
+)
+def test_a_user_with_too_many_open_requests_is_told_to_come_back_in_each_apis_form(api, monkeypatch, path, field):
     monkeypatch.setattr(gate, "OPEN_REQUESTS", 1)
     stream = Client(api.url, token=api.token).events(follow=True)
     api.call("POST", f"{API}/jobs", JOB)
     next(stream)
-    assert api.call("GET", f"{API}/status")[0] == 429
+    reply = ask(api.url, "GET", path, api.token)
     stream.close()
+    assert (reply.status_code, reply.headers.get("Retry-After"), field in reply.json()) == (429, "1", True)
 
 
 def test_events_can_be_followed_and_resumed(api):
@@ -98,15 +104,18 @@ def test_metrics_count_what_happened_and_the_manual_names_them_all(api):
     values = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
     assert values["rota_capacity", "gpu"] == 2
     assert values["rota_events_total", "", "started"] == values["rota_job_wait_seconds_count",] == 1
-    manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
+    manual = (REPOSITORY / "docs/api.md").read_text()
     names = {re.sub(r"^rota_process_.*", "rota_process_", family.name) for family in families}
     assert [name for name in names if not name.startswith("rota_") or f"`{name}" not in manual] == []
 
 
-def test_listening_beyond_loopback_needs_tls_or_a_flag():
-    with Server() as server:
-        assert "--tls-cert and --tls-key, or --insecure" in server.rota("serve", "--listen", "0.0.0.0:1", code=2).stderr
-        assert not server.home.folder.exists()
+def test_listening_beyond_loopback_needs_tls_or_a_flag(monkeypatch, tmp_path):
+    monkeypatch.setenv("ROTA_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("rota.api.server.serve", lambda *_: pytest.fail("it went on to listen"))
+    result = CliRunner().invoke(rota, ["serve", "--listen", "0.0.0.0:1"])
+    assert result.exit_code == 2
+    assert "--tls-cert and --tls-key, or --insecure" in result.stderr
+    assert not (tmp_path / "home").exists()
 
 
 def test_a_server_speaks_tls_and_logs_json():

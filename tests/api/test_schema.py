@@ -2,7 +2,6 @@
 
 import os
 import re
-from pathlib import Path
 
 import pytest
 import schemathesis
@@ -19,11 +18,12 @@ from rota.api.app import ROUTES
 from rota.api.openapi import document
 from rota.api.problems import STATUSES
 from rota.model.wire.base import API
+from tests.support.needs import REPOSITORY
 
 EXAMPLES = int(os.environ.get("ROTA_API_EXAMPLES", 8))
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 DOCUMENT = document(ROUTES)
-MANUAL = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
+MANUAL = (REPOSITORY / "docs/api.md").read_text()
 
 
 @pytest.mark.timeout(300 + 3 * EXAMPLES)
@@ -35,9 +35,9 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(api,
     api.call("POST", f"{API}/bookings", {"name": "1", "stages": [stage], "deadline": "2099-01-01T00:00:00Z"})
     schema = schemathesis.openapi.from_url(f"{api.url}{API}/openapi.json")
     for route in ROUTES:
-        takes_input = "{" in route.path or route.hints.keys() & {"query", "body"}
-        if mode is GenerationMode.POSITIVE or route.hints.keys() & {"query", "body"}:
-            fuzz(api, schema[route.path][route.method], mode, EXAMPLES if takes_input else 1)
+        has_fields = route.hints.keys() & {"query", "body"}
+        if has_fields or mode is GenerationMode.POSITIVE:
+            fuzz(api, schema[route.path][route.method], mode, EXAMPLES if has_fields or "{" in route.path else 1)
 
 
 def fuzz(api, operation, mode, examples):

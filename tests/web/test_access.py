@@ -1,7 +1,5 @@
 """Who gets through to the page and its data."""
 
-import json
-from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import psutil
@@ -12,6 +10,7 @@ from rota.api.web.sessions import LINK_SECONDS, MOST_PER_USER, SESSION_SECONDS, 
 from rota.model.wire.admin import TokenRequest
 from rota.service.callers import Caller, Credentials
 from rota.service.errors import ServiceError
+from tests.support.raw import ask
 from tests.support.server import Server
 
 TIMELINE = "/web/timeline?start=0&end=1000"
@@ -24,18 +23,9 @@ def server():
         yield running.start("--resources", "cpu=2", "--allow-host", "Rota.Lab.Test", listen=True)
 
 
-def ask(url, method, path, secret=None, **headers):
-    connection = HTTPConnection(urlsplit(url).netloc, timeout=60)
-    headers = {name.replace("_", "-"): value for name, value in headers.items()}
-    connection.request(method, path, headers=headers | ({"Authorization": f"Bearer {secret}"} if secret else {}))
-    with connection.getresponse() as reply:
-        reply.body = reply.read()
-    connection.close()
-    return reply
-
-
 def sign_in(link):
-    return json.loads(ask(link, "POST", "/web/session", Rota_Link=link.partition("#link=")[2]).body)["secret"]
+    url, _, code = link.partition("/#link=")
+    return ask(url, "POST", "/web/session", headers={"Rota-Link": code}).json()["secret"]
 
 
 @pytest.fixture(scope="module")
@@ -52,14 +42,14 @@ def test_a_server_with_only_its_socket_opens_one_loopback_port_when_a_link_is_as
     assert ports() == []
     links = [Client(home=server.home.folder).web_link() for _ in range(2)]
     assert ports() == [("127.0.0.1", urlsplit(links[0]).port)]
-    assert ask(links[1], "GET", TIMELINE, sign_in(links[1])).status == 200
+    assert ask(links[1].partition("/#")[0], "GET", TIMELINE, sign_in(links[1])).status_code == 200
 
 
 @pytest.mark.parametrize(
     "path", [TIMELINE, "/web/overview", "/web/queue-history/cpu", "/web/allowance/default", "/api/v1/jobs"]
 )
 def test_data_needs_a_session(server, session, path):
-    assert [ask(server.url, "GET", path, secret).status for secret in (None, "wrong", session)] == [401, 401, 200]
+    assert [ask(server.url, "GET", path, secret).status_code for secret in (None, "wrong", session)] == [401, 401, 200]
 
 
 @pytest.mark.parametrize(("method", "path"), [("GET", "/"), ("GET", TIMELINE), ("POST", "/api/v1/jobs/1/cancel")])
@@ -68,12 +58,17 @@ def test_other_origins_and_host_names_are_refused_even_with_a_session(server, se
     strangers = [{"Origin": origin} for origin in ("http://other.test", "null", f"http://127.0.0.1:{port + 1}")]
     strangers += [{"Host": host} for host in (f"other.test:{port}", "localhost.other.test", "127.0.0.1.other.test")]
     strangers += [{"Host": f"other.test:{port}", "Origin": f"http://other.test:{port}"}]
-    assert {ask(server.url, method, path, session, **headers).status for headers in strangers} == {403}
+    assert {ask(server.url, method, path, session, headers).status_code for headers in strangers} == {403}
 
 
 @pytest.mark.parametrize("host", ["localhost:8080", "127.0.0.1:9", "[::1]:8080", "[::1]", "rota.lab.test"])
 def test_a_forwarded_port_and_an_allowed_name_are_served(server, session, host):
-    assert ask(server.url, "GET", TIMELINE, session, Host=host, Origin=f"http://{host}").status == 200
+    assert ask(server.url, "GET", TIMELINE, session, {"Host": host, "Origin": f"http://{host}"}).status_code == 200
+
+
+@pytest.mark.parametrize(("header", "status"), [("bearer {}", 200), ("Bearer  {}", 200), ("{}", 401)])
+def test_a_session_is_sent_just_as_a_token_is(server, session, header, status):
+    assert ask(server.url, "GET", TIMELINE, headers={"Authorization": header.format(session)}).status_code == status
 
 
 def test_the_page_may_load_nothing_from_elsewhere_and_may_not_be_framed(server):
@@ -86,7 +81,7 @@ def test_the_page_may_load_nothing_from_elsewhere_and_may_not_be_framed(server):
 
 def test_only_the_pages_own_files_are_served(server):
     assert ask(server.url, "GET", "/static/page.js").headers["Content-Type"].startswith("text/javascript")
-    assert ask(server.url, "GET", "/static/..%2Froutes.py").status == 404
+    assert ask(server.url, "GET", "/static/..%2Froutes.py").status_code == 404
 
 
 @pytest.mark.parametrize(
@@ -94,7 +89,7 @@ def test_only_the_pages_own_files_are_served(server):
     ["POST /api/v1/jobs", "POST /api/v1/tokens", "PUT /api/v1/config", "GET /api/v1/backup", "POST /web/links"],
 )
 def test_a_session_can_do_only_what_the_page_does(server, session, request_line):
-    assert ask(server.url, *request_line.split(), session).status == 403
+    assert ask(server.url, *request_line.split(), session).status_code == 403
 
 
 def test_a_session_is_its_tokens_user_and_ends_with_the_token(server):
@@ -102,16 +97,16 @@ def test_a_session_is_its_tokens_user_and_ends_with_the_token(server):
     token = admin.create_token(TokenRequest(user="guest"))
     job = server.submit("--", "true")
     secret = sign_in(Client(server.url, token=token.secret).web_link())
-    assert json.loads(ask(server.url, "GET", "/api/v1/whoami", secret).body)["user"] == "guest"
-    assert ask(server.url, "GET", f"/api/v1/jobs/{job}/logs", secret).status == 403
-    assert ask(server.url, "POST", f"/api/v1/jobs/{job}/cancel", secret).status == 403
+    assert ask(server.url, "GET", "/api/v1/whoami", secret).json()["user"] == "guest"
+    assert ask(server.url, "GET", f"/api/v1/jobs/{job}/logs", secret).status_code == 403
+    assert ask(server.url, "POST", f"/api/v1/jobs/{job}/cancel", secret).status_code == 403
     admin.revoke_token(token.id)
-    assert ask(server.url, "GET", TIMELINE, secret).status == 401
+    assert ask(server.url, "GET", TIMELINE, secret).status_code == 401
 
 
 @pytest.mark.parametrize("query", ["", "start=5&end=1", "start=0&end=99999999999", "start=0&end=1&limit=999"])
 def test_a_wrong_span_or_size_is_refused(server, session, query):
-    assert ask(server.url, "GET", f"/web/timeline?{query}", session).status == 400
+    assert ask(server.url, "GET", f"/web/timeline?{query}", session).status_code == 400
 
 
 def test_links_and_sessions_expire():

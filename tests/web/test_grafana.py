@@ -3,13 +3,13 @@
 import json
 import re
 from collections import defaultdict
-from urllib.request import Request, urlopen
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from rota import Client
 from rota.model.wire.admin import TokenRequest
 from tests.support.needs import REPOSITORY
+from tests.support.raw import ask
 from tests.support.waiting import until
 
 CONFIG = "queues: {default: {guaranteed: {cpu: 1}, max: {cpu: 2}}}"
@@ -21,9 +21,8 @@ def test_every_metric_and_label_that_the_dashboard_names_is_exported(serve):
     client = Client(home=server.home.folder)
     server.submit("--tasks", "2", "--", "sleep", "600")
     until(lambda: client.status().running_jobs)
-    headers = {"Authorization": f"Bearer {client.create_token(TokenRequest()).secret}"}
-    with urlopen(Request(f"{server.url}/metrics", headers=headers)) as reply:
-        families = text_string_to_metric_families(reply.read().decode())
+    reply = ask(server.url, "GET", "/metrics", client.create_token(TokenRequest()).secret)
+    families = text_string_to_metric_families(reply.text)
     exported = defaultdict(lambda: {"instance"})  # Prometheus adds that label.
     for sample in (sample for family in families for sample in family.samples):
         exported[sample.name] |= set(sample.labels)

@@ -8,7 +8,6 @@ import pytest
 from playwright.sync_api import expect
 
 from rota import Client
-from rota.model.wire.jobs import LIVE_STATES
 from rota.model.wire.submissions import GroupRequest, JobRequest
 from tests.support.server import Server
 from tests.support.waiting import until
@@ -33,11 +32,9 @@ def server():
 def client(server):
     client = Client(home=server.home.folder)
     yield client
-    for job in client.jobs(state=LIVE_STATES):
-        client.cancel(job.id)
+    server.cancel_live_jobs()
     for booking in client.bookings().bookings:
         client.unbook(booking.name)
-    until(lambda: not list(client.jobs(state=LIVE_STATES)))
 
 
 @pytest.fixture

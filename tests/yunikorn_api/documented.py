@@ -1,9 +1,8 @@
 """YuniKorn's documented replies, and a caller that holds every reply to them."""
 
-import json
 import re
-from urllib.error import HTTPError
-from urllib.request import ProxyHandler, Request, build_opener
+
+from tests.support.raw import ask
 
 P = "/partition/default"
 NANOS = range(10**18, 10**19)
@@ -132,19 +131,16 @@ LISTS = [
 
 class Caller:
     def __init__(self, url, token):
-        self.url, self.headers = url, {"Authorization": f"Bearer {token}"} if token else {}
+        self.url, self.token = url, token
 
     def __call__(self, path, body=None, status=200):
-        with self.open(path, body) as response:
-            reply = json.load(response)
-        assert response.status == status, reply
+        response = self.ask(path, body)
+        reply = response.json()
+        assert response.status_code == status, reply
         route = path.partition("?")[0]
         check(reply, ERROR if status != 200 else next(s for r, s in REPLIES.items() if re.fullmatch(r, route)), path)
         return reply
 
-    def open(self, path, body=None, **headers):
-        try:
-            request = Request(f"{self.url}/ws/v1{path}", body, self.headers | headers)
-            return build_opener(ProxyHandler({})).open(request, timeout=60)
-        except HTTPError as error:
-            return error
+    def ask(self, path, body=None, **options):
+        """The reply as it comes, unchecked."""
+        return ask(self.url, "GET" if body is None else "POST", f"/ws/v1{path}", self.token, data=body, **options)

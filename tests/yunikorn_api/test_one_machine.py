@@ -35,11 +35,8 @@ def server():
 
 @pytest.fixture
 def client(server):
-    client = Client(home=server.home.folder)
-    yield client
-    for job in list(client.jobs(state=["waiting", "running"])):
-        client.cancel(job.id)
-        client.wait(job.id)
+    yield Client(home=server.home.folder)
+    server.cancel_live_jobs()
 
 
 @pytest.fixture
@@ -142,10 +139,11 @@ def test_an_evicted_task_is_preempted_until_it_has_stopped(server, client, get, 
 
 def test_events_are_counted_through_in_batches_and_streamed(client, get):
     start = get("/events/batch")["HighestID"] + 1
-    with get.open("/events/stream") as stream:
-        assert json.loads(stream.readline()) == {"InstanceUUID": get("/events/batch")["InstanceUUID"]}
+    with get.ask("/events/stream", stream=True) as stream:
+        lines = map(json.loads, filter(None, stream.iter_lines()))
+        assert next(lines) == {"InstanceUUID": get("/events/batch")["InstanceUUID"]}
         job = hog(client)
-        streamed = json.loads(next(line for line in stream if line.strip()))
+        streamed = next(lines)
     check(streamed, EVENT, "stream")
     assert get(f"/events/batch?start={start}&count=1")["EventRecords"] == [streamed]
     (started,) = get(f"/events/batch?start={start + 1}")["EventRecords"]
@@ -154,10 +152,9 @@ def test_events_are_counted_through_in_batches_and_streamed(client, get):
 
 def test_the_configuration_and_the_metrics(client, get):
     hog(client)
-    with get.open("/config") as text, get.open("/config", Accept="application/json") as data:
-        assert yaml.safe_load(text) == json.load(data) == yaml.safe_load(client.config())
-    with get.open("/metrics") as metrics:
-        families = {family.name: family for family in text_string_to_metric_families(metrics.read().decode())}
+    text, data = get.ask("/config").text, get.ask("/config", headers={"Accept": "application/json"}).json()
+    assert yaml.safe_load(text) == data == yaml.safe_load(client.config())
+    families = {family.name: family for family in text_string_to_metric_families(get.ask("/metrics").text)}
     labels = {"queue": "root.lab", "resource": "vcore", "state": "allocated"}
     assert [sample.value for sample in families["yunikorn_queue_resource"].samples if sample.labels == labels] == [1000]
 
@@ -184,6 +181,7 @@ def test_validate_conf_always_answers_200(get, body, reason):
         (f"{P}/queue/root.none/applications", 404, "Queue not found"),
         (f"{P}/application/99999999999999999999999", 404, "Application not found"),
         (f"{P}/application/%FF%00", 404, "Application not found"),
+        (f"{P}/application/%7Bid%7D", 404, "Application not found"),
         (f"{P}/node/none", 404, "Node not found"),
         (f"{P}/usage/user/none", 404, "User not found"),
         (f"{P}/usage/group/none", 404, "Group not found"),

@@ -7,13 +7,14 @@ from rota.api.context import STOP
 from rota.api.routing import Call, Routes
 from rota.formats.config import parse_config
 from rota.model.wire.admin import ConfigChange, ConfigEffect, ConfigRequest, ConfigText, Identity, Token, TokenRequest
+from rota.model.wire.base import API
 from rota.service.bookings import drop_notices
 from rota.service.fields import read_duration
 from rota.simulator.effects import config_effects
 
 BLOCK = 2**20
 
-routes = Routes()
+routes = Routes(API)
 
 
 @routes.add("GET", "/whoami")

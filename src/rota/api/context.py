@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-from aiohttp import web
+from aiohttp import hdrs, web
 
 from rota.service.callers import Caller
 from rota.service.world import World
@@ -27,15 +27,15 @@ class Listeners:
 
 
 WORLD = web.AppKey("world", World)
-OPTIONS = web.AppKey("options", Listeners)
+LISTENERS = web.AppKey("listeners", Listeners)
 RUNNER = web.AppKey("runner", web.AppRunner)  # For opening another port while serving.
 STOP = web.AppKey[Callable[[], None]]("stop")
-CALLER = web.RequestKey("caller", Caller)
+CALLER = web.RequestKey("caller", Caller)  # Set by the gate or before it. Only a public handler may find none.
 
-Handler = TypeVar("Handler", bound=Callable[..., object])
+Function = TypeVar("Function", bound=Callable[..., object])
 
 
-def public(handler: Handler) -> Handler:
+def public(handler: Function) -> Function:
     """Let strangers reach a handler. One who does bring good credentials is still known to it."""
     handler.__dict__["is_public"] = True
     return handler
@@ -49,14 +49,9 @@ def world_of(request: web.Request) -> World:
     return request.config_dict[WORLD]
 
 
-def caller_of(request: web.Request) -> Caller:
-    """In a public handler, use `request.get(CALLER)`."""
-    return request[CALLER]
-
-
-def set_caller(request: web.Request, caller: Caller) -> None:
-    """For a middleware that knows the caller by other means than the world's."""
-    request[CALLER] = caller
+def bearer_token(request: web.Request) -> str | None:
+    scheme, _, token = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
 
 
 def json_reply(value: object, status: int = 200) -> web.Response:

@@ -6,10 +6,10 @@ import sys
 import time
 from collections import Counter
 
-from aiohttp import web
+from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
 
-from rota.api.context import CALLER, is_public, world_of
+from rota.api.context import CALLER, bearer_token, is_public, world_of
 from rota.service.callers import Credentials
 from rota.service.errors import ServiceError
 
@@ -24,13 +24,13 @@ class RateLimit:
 
     def __init__(self, per_second: int, what: str) -> None:
         self._rate, self._what = per_second, what
-        self._buckets: dict[str, tuple[float, float]] = {}
+        self._buckets: dict[str, tuple[float, float]] = {}  # What was left and when, the longest unused first.
 
     def take(self, key: str) -> None:
         now = time.monotonic()
         left, then = self._buckets.pop(key, (self._rate, now))
         left = min(self._rate, left + (now - then) * self._rate)
-        self._buckets[key] = (left - (left >= 1), now)
+        self._buckets[key] = (left - 1 if left >= 1 else left, now)
         if len(self._buckets) > _MOST_BUCKETS:
             del self._buckets[next(iter(self._buckets))]
         if left < 1:
@@ -62,18 +62,19 @@ def make_gate() -> Middleware:
             return await handler(request)
         finally:
             open_requests[user] -= 1
+            if not open_requests[user]:  # Where names are taken on trust, there is no end to them.
+                del open_requests[user]
 
     return gate
 
 
 def _credentials(request: web.Request) -> Credentials:
-    header = request.headers.get("Authorization")
-    if header is None:
+    if hdrs.AUTHORIZATION not in request.headers:
         return Credentials(peer_uid=_peer_uid(request))
-    scheme, _, token = header.partition(" ")
-    if scheme.lower() != "bearer":
+    token = bearer_token(request)
+    if token is None:
         raise ServiceError("unauthenticated", "Send a token as `Authorization: Bearer TOKEN`.")
-    return Credentials(token=token.strip())
+    return Credentials(token=token)
 
 
 def _peer_uid(request: web.Request) -> int | None:

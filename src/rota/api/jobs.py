@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 from rota.api.routing import Call, Routes
 from rota.model.errors import BadInput
+from rota.model.wire.base import API
 from rota.model.wire.jobs import (
     DryRun,
     JobDetail,
@@ -27,7 +28,7 @@ from rota.service.records import JobRecord
 KEY_HEADER = "Idempotency-Key"
 LONGEST_KEY = 200
 
-routes = Routes()
+routes = Routes(API)
 
 
 @routes.add("GET", "/jobs")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from aiohttp import hdrs, web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -12,6 +13,7 @@ from rota.service.scheduler import Scheduler
 from rota.service.views import VERSION
 from rota.service.world import World
 
+_TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 _QUEUE_AMOUNTS = {
     "usage": "What a queue's running tasks request.",
     "pending": "What a queue's waiting tasks request.",
@@ -20,11 +22,12 @@ _QUEUE_AMOUNTS = {
 }
 
 
-def render(world: World) -> bytes:
+def metrics_reply(world: World, *others: Collector) -> web.Response:
     registry = CollectorRegistry()
-    registry.register(_Collector(world))
+    for collector in (*others, _Collector(world)):
+        registry.register(collector)
     ProcessCollector(namespace="rota", registry=registry)
-    return generate_latest(registry)
+    return web.Response(body=generate_latest(registry), headers={hdrs.CONTENT_TYPE: _TEXT_FORMAT})
 
 
 class _Collector(Collector):

@@ -1,16 +1,18 @@
 """Typed routes. A handler's signature is all that is needed to read its request, send its reply and document it."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, Self, get_args, get_origin, get_type_hints
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
-from rota.api.context import Handler, caller_of, json_reply, world_of
+from rota.api.context import CALLER, Function, json_reply, world_of
+from rota.api.streams import as_lines
 from rota.model.errors import BadInput
-from rota.model.wire.base import API, Problem
+from rota.model.wire.base import Problem
 from rota.service.callers import Caller
 from rota.service.errors import ServiceError
 from rota.service.world import World
@@ -26,6 +28,10 @@ class Call:
     request: web.Request
     world: World
     caller: Caller
+
+    @classmethod
+    def of(cls, request: web.Request) -> Self:
+        return cls(request, world_of(request), request[CALLER])
 
     def require_admin(self, deed: str) -> None:
         if not self.caller.admin:
@@ -84,7 +90,7 @@ class Route:
             arguments["query"] = _read_query(request, self.hints["query"])
         if "body" in self.hints:
             arguments["body"] = await _read_body(request, self.hints["body"])
-        call = Call(request, world_of(request), caller_of(request))
+        call = Call.of(request)
         result = await self.handler(call, **arguments)
         media_type, _ = self.reply
         if media_type is None:
@@ -95,12 +101,20 @@ class Route:
 
 
 class Routes(list[Route]):
-    def add(self, method: str, path: str, status: int = 200, **options: Any) -> Callable[[Handler], Handler]:
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+
+    def add(self, method: str, path: str, status: int = 200, **options: Any) -> Callable[[Function], Function]:
         def register(handler: Any) -> Any:
-            self.append(Route(method, API + path, handler, status, **options))
+            self.append(Route(method, self._prefix + path, handler, status, **options))
             return handler
 
         return register
+
+
+def add_route(app: web.Application, method: str, path: str, handler: Handler) -> web.AbstractRoute:
+    """A part such as `{name}` matches any name. Left to aiohttp, it would match none with a brace."""
+    return app.router.add_route(method, path.replace("}", ":[^/]+}"), handler)
 
 
 def _read_query(request: web.Request, kind: Any) -> Any:
@@ -124,10 +138,3 @@ async def _read_body(request: web.Request, kind: Any) -> Any:
         return msgspec.json.decode(await request.read(), type=kind)
     except (msgspec.DecodeError, UnicodeError, web.RequestPayloadError) as error:
         raise BadInput(f"The request is wrong: {error}") from error
-
-
-async def as_lines(batches: AsyncIterator[Sequence[object]]) -> AsyncIterator[bytes]:
-    """An empty batch is a blank line, which keeps a quiet connection alive."""
-    encode = msgspec.json.Encoder().encode_lines
-    async for batch in batches:
-        yield encode(batch) or b"\n"

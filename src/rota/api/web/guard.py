@@ -6,7 +6,7 @@ import socket
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
-from rota.api.context import OPTIONS, Listeners
+from rota.api.context import LISTENERS, Listeners
 from rota.service.errors import ServiceError
 
 _POLICY = (
@@ -32,7 +32,7 @@ async def refuse_other_sites(request: web.Request, handler: Handler) -> web.Stre
         # A site that points its own name at this server has no certificate for it, and no token.
         vouched_for = request.secure or (hdrs.AUTHORIZATION in request.headers and not address.is_loopback)
         name = host if host.endswith("]") else host.rsplit(":", 1)[0]
-        if host and not vouched_for and not _is_own_name(name, request.config_dict[OPTIONS]):
+        if host and not vouched_for and not _is_own_name(name, request.config_dict[LISTENERS]):
             raise ServiceError("forbidden", f"This server does not go by the name {name}. See rota serve --allow-host.")
     return await handler(request)
 

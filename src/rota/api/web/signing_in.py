@@ -3,10 +3,10 @@
 import asyncio
 import re
 
-from aiohttp import hdrs, web
+from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from rota.api.context import CALLER, RUNNER, caller_of, json_reply, public, set_caller, world_of
+from rota.api.context import CALLER, RUNNER, bearer_token, json_reply, public, world_of
 from rota.api.web.guard import local_address
 from rota.api.web.sessions import Sessions
 from rota.model.wire.base import API
@@ -39,16 +39,16 @@ class SigningIn:
 
     @web.middleware
     async def _honour_sessions(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        secret = _bearer(request)
+        secret = bearer_token(request)
         if secret and (credentials := self._sessions.credentials(secret)):
             if not _PAGE_REQUESTS.fullmatch(f"{request.method} {request.path}"):
                 raise ServiceError("forbidden", "A web page's session cannot do this. Use a token.")
-            set_caller(request, await world_of(request).authenticate(credentials))
+            request[CALLER] = await world_of(request).authenticate(credentials)
         return await handler(request)
 
     async def _make_link(self, request: web.Request) -> web.Response:
         base = None if local_address(request) else f"http://{LOOPBACK}:{await self._loopback_port(request)}"
-        return json_reply(Link(code=self._sessions.make_link(caller_of(request)), base=base), 201)
+        return json_reply(Link(code=self._sessions.make_link(request[CALLER]), base=base), 201)
 
     async def _loopback_port(self, request: web.Request) -> int:
         """A browser cannot use the socket, so the first link that is asked for there opens a port."""
@@ -68,9 +68,5 @@ class SigningIn:
         return json_reply({"secret": self._sessions.redeem(request.headers.get("Rota-Link", ""))}, 201)
 
     async def _end_session(self, request: web.Request) -> web.Response:
-        self._sessions.end(_bearer(request))
+        self._sessions.end(bearer_token(request) or "")
         return web.Response(status=204)
-
-
-def _bearer(request: web.Request) -> str:
-    return request.headers.get(hdrs.AUTHORIZATION, "").removeprefix("Bearer ")

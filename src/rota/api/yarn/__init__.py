@@ -1,5 +1,1 @@
 """YARN's reservation REST API, on rota's calendar."""
-
-from rota.api.yarn.routes import install
-
-__all__ = ["install"]

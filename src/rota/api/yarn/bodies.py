@@ -8,27 +8,35 @@ import msgspec
 from aiohttp import hdrs, web
 
 from rota.api.context import json_reply
+from rota.api.routing import JSON
 from rota.formats.text import decode_text
 from rota.formats.yarn.xml import Element, parse_xml
 from rota.model.errors import BadInput
+from rota.model.wire.base import Problem
 from rota.service.errors import ServiceError
 
 Kind = TypeVar("Kind")
 
 LARGEST_BODY = 256 * 2**10
 
-_JSON, _XML = "application/json", "application/xml"
+_XML = "application/xml"
 _REPEATED = "reservation-request"
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_EXCEPTIONS = {
+    400: "org.apache.hadoop.yarn.webapp.BadRequestException",
+    401: "org.apache.hadoop.security.authorize.AuthorizationException",
+    403: "org.apache.hadoop.yarn.webapp.ForbiddenException",
+    404: "org.apache.hadoop.yarn.webapp.NotFoundException",
+}
 
 
 async def read_body(request: web.Request, kind: type[Kind]) -> Kind:
     # No other type is taken, so a form on another site cannot post here with a visitor's cookie.
-    if request.content_type not in (_JSON, _XML, "text/xml"):
-        raise BadInput(f"Send the body as {_JSON} or {_XML}.")
+    if request.content_type not in (JSON, _XML, "text/xml"):
+        raise BadInput(f"Send the body as {JSON} or {_XML}.")
     try:
         text = decode_text(await request.clone(client_max_size=LARGEST_BODY).read(), "the body", LARGEST_BODY)
-        plain = msgspec.json.decode(text) if request.content_type == _JSON else _plain(parse_xml(text, "the body"))
+        plain = msgspec.json.decode(text) if request.content_type == JSON else _plain(parse_xml(text, "the body"))
         return convert(_with_lists(plain), kind)
     except web.HTTPRequestEntityTooLarge:
         raise ServiceError("too_large", f"A request may have at most {LARGEST_BODY // 2**10} KiB.") from None
@@ -46,13 +54,20 @@ def convert(plain: object, kind: type[Kind]) -> Kind:
 
 def reply(request: web.Request, root: str, value: object, status: int = 200) -> web.Response:
     """`root` names the outermost element, which JSON goes without."""
-    if not wants_xml(request):
+    if not _wants_xml(request):
         return json_reply(value, status)
     body = ElementTree.tostring(_element(root, msgspec.to_builtins(value)), "UTF-8", xml_declaration=True)
     return web.Response(body=body, status=status, content_type=_XML, charset="utf-8")
 
 
-def wants_xml(request: web.Request) -> bool:
+def error_reply(request: web.Request, problem: Problem, status: int) -> web.Response:
+    status = 400 if problem.error == "refused" else status  # YARN has no 409.
+    java_class = _EXCEPTIONS.get(status, "org.apache.hadoop.yarn.exceptions.YarnException")
+    body = {"exception": java_class.rpartition(".")[2], "message": problem.message, "javaClassName": java_class}
+    return reply(request, "RemoteException", body if _wants_xml(request) else {"RemoteException": body}, status)
+
+
+def _wants_xml(request: web.Request) -> bool:
     first = re.search(r"(?:application|text)/(json|xml)", request.headers.get(hdrs.ACCEPT, "").lower())
     return first is not None and first[1] == "xml"
 

@@ -1,36 +1,26 @@
-"""The routes, who may call them, and YARN's form of an error."""
+"""YARN's routes."""
 
 import re
 from itertools import count
-from typing import Any
 
-from aiohttp import hdrs, web
-from aiohttp.typedefs import Handler
+from aiohttp import web
 from msgspec.structs import replace
 
-from rota.api.context import CALLER, OPTIONS, caller_of, json_reply, set_caller, world_of
-from rota.api.problems import STATUSES
-from rota.api.yarn.bodies import convert, read_body, reply, wants_xml
+from rota.api.context import CALLER, LISTENERS, json_reply, world_of
+from rota.api.problems import report_as
+from rota.api.yarn.bodies import convert, error_reply, read_body, reply
+from rota.api.yarn.simple_auth import trust_names
 from rota.api.yarn.values import Definition, ListQuery, Reference, Submission, Update, to_request, to_reservation
 from rota.model.bookings import Booking, BookingRejected, BookingRequest
 from rota.model.config import full_path
-from rota.model.errors import BadInput, RotaError
+from rota.model.errors import BadInput
 from rota.model.occurrences import LAST_INSTANT, pieces
 from rota.service import bookings
-from rota.service.callers import Caller
 from rota.service.errors import ServiceError
 
 _PREFIX = "/ws/v1/cluster/reservation"
-_COOKIE = "hadoop.auth"
 _ID = re.compile(r"reservation_\d{1,19}_\d{1,19}", re.ASCII)
-_USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@$-]{0,63}")
 _COUNTER = web.AppKey["count[int]"]("yarn counter")
-_EXCEPTIONS = {
-    400: "org.apache.hadoop.yarn.webapp.BadRequestException",
-    401: "org.apache.hadoop.security.authorize.AuthorizationException",
-    403: "org.apache.hadoop.yarn.webapp.ForbiddenException",
-    404: "org.apache.hadoop.yarn.webapp.NotFoundException",
-}
 
 
 def install(app: web.Application) -> None:
@@ -46,49 +36,9 @@ def install(app: web.Application) -> None:
             ("GET", f"{_PREFIX}/list", _list),
         ]
     }
-
-    @web.middleware
-    async def as_yarn(request: web.Request, handler: Handler) -> web.StreamResponse:
-        """Around the gate, so that a missing token is reported in YARN's form too."""
-        if request.match_info.route not in routes:
-            return await handler(request)
-        try:
-            if claimed := _claimed_user(request):
-                set_caller(request, Caller(user=claimed))
-            response = await handler(request)
-        except RotaError as error:
-            return _remote_exception(request, error)
-        if claimed:
-            response.set_cookie(_COOKIE, claimed.encode().hex(), httponly=True, samesite="Strict")
-        return response
-
-    app.middlewares.append(as_yarn)
-
-
-def _claimed_user(request: web.Request) -> str | None:
-    """The name that a caller with no token goes by, on a server that trusts its network. It brings no groups."""
-    if not request.config_dict[OPTIONS].trust_user_name or hdrs.AUTHORIZATION in request.headers or CALLER in request:
-        return None
-    try:
-        name = request.query.get("user.name") or bytes.fromhex(request.cookies.get(_COOKIE, "")).decode()
-    except ValueError:
-        return None
-    if name and not _USER.fullmatch(name):
-        raise BadInput("user.name must be up to 64 letters, digits and the marks _ . @ $ -")
-    return name or None
-
-
-def _remote_exception(request: web.Request, error: RotaError) -> web.Response:
-    status = STATUSES[error.problem.error] if isinstance(error, ServiceError) else 400
-    java_class = _EXCEPTIONS.get(status, "org.apache.hadoop.yarn.exceptions.YarnException")
-    body = {
-        "exception": java_class.rpartition(".")[2],
-        "message": str(error).encode(errors="replace").decode(),
-        "javaClassName": java_class,
-    }
-    response = reply(request, "RemoteException", body if wants_xml(request) else {"RemoteException": body}, status)
-    response.headers.update({hdrs.WWW_AUTHENTICATE: "Bearer"} if status == 401 else {})
-    return response
+    report_as(app, routes, error_reply)
+    if app[LISTENERS].trust_user_name:
+        app.middlewares.append(trust_names(routes))
 
 
 async def _is_active(request: web.Request) -> web.Response:
@@ -122,7 +72,7 @@ async def _update(request: web.Request) -> web.Response:
 async def _delete(request: web.Request) -> web.Response:
     name = _existing(request, (await read_body(request, Reference)).reservation_id).request.name
     try:
-        await bookings.unbook(world_of(request), caller_of(request), name)
+        await bookings.unbook(world_of(request), request[CALLER], name)
     except ServiceError as error:
         # YARN answers 400 where an access list says no.
         raise BadInput(str(error)) if error.problem.error == "forbidden" else error from None
@@ -130,20 +80,18 @@ async def _delete(request: web.Request) -> web.Response:
 
 
 async def _list(request: web.Request) -> web.Response:
-    given: dict[str, Any] = {key: value for key, value in request.query.items() if value}
+    given = {key: value for key, value in request.query.items() if value}
     query, engine = convert(given, ListQuery), world_of(request).scheduler.engine
     queue = _queue(request, query.queue)
-    if engine.booking_allowance(queue, caller_of(request).user) is None:
+    if engine.booking_allowance(queue, request[CALLER].user) is None:
         raise BadInput(f"{queue} is not a leaf queue with a calendar (`bookings`).")
     found = [booking for booking in engine.bookings() if booking.queue == queue]
     if query.reservation_id:
         name = _checked(query.reservation_id)
         found = [booking for booking in found if booking.request.name == name]
     else:
-        start, end = (
-            min(max(query.start_time, 0), LAST_INSTANT),
-            query.end_time if query.end_time >= 0 else LAST_INSTANT,
-        )
+        start = min(max(query.start_time, 0), LAST_INSTANT)
+        end = query.end_time if query.end_time >= 0 else LAST_INSTANT
         found = [booking for booking in found if next(pieces(booking, start, end), None)]
     listed = [to_reservation(booking, query.include_resource_allocations) for booking in found]
     return reply(request, "reservationListInfo", {"reservations": listed})
@@ -173,7 +121,7 @@ def _queue(request: web.Request, name: str) -> str:
 
 
 def _request(request: web.Request, name: str, queue: str, definition: Definition) -> BookingRequest:
-    return to_request(_checked(name), _queue(request, queue), definition, caller_of(request))
+    return to_request(_checked(name), _queue(request, queue), definition, request[CALLER])
 
 
 def _is_same(standing: Booking, asked: BookingRequest) -> bool:
@@ -181,6 +129,6 @@ def _is_same(standing: Booking, asked: BookingRequest) -> bool:
 
 
 async def _place(request: web.Request, asked: BookingRequest) -> None:
-    outcome = await bookings.place(world_of(request), caller_of(request), asked)
+    outcome = await bookings.place(world_of(request), request[CALLER], asked)
     if isinstance(outcome, BookingRejected):
         raise BadInput(f"{outcome.reason}: {outcome.message}")

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from rota.api.routing import Call
 from rota.api.yunikorn.values import PARTITION
+from rota.model.errors import BadInput
 from rota.service.errors import ServiceError
 
 _QUEUE_NAME = re.compile(r"[\w:#/@-]{1,64}")
@@ -18,8 +19,9 @@ def check_partition(call: Call) -> None:
 
 def check_name(call: Call, kind: str) -> None:
     """Of a user or a group, if the path has one."""
-    if not _USER_NAME.fullmatch(call.request.match_info.get(kind, kind)):
-        raise ServiceError("invalid", f"Invalid {kind} name")
+    name = call.request.match_info.get(kind)
+    if name is not None and not _USER_NAME.fullmatch(name):
+        raise BadInput(f"Invalid {kind} name")
 
 
 def queue_path(call: Call) -> str | None:
@@ -27,23 +29,24 @@ def queue_path(call: Call) -> str | None:
     if path is None:
         return None
     paths = {queue.path for queue in call.world.scheduler.engine.queues()}
-    if found := next(filter(paths.__contains__, [path, path.lower()]), None):
-        return found
+    for spelling in (path, path.lower()):
+        if spelling in paths:
+            return spelling
     if not all(map(_QUEUE_NAME.fullmatch, path.split("."))):
-        raise ServiceError("invalid", f"Invalid queue name: {path}")
+        raise BadInput(f"Invalid queue name: {path}")
     raise not_found("Queue")
 
 
 def number(call: Call, key: str, default: int) -> int:
     text = call.request.query.get(key) or str(default)
     if not re.fullmatch("[0-9]{1,20}", text):
-        raise ServiceError("invalid", f'{text!r} is not a valid value for "{key}"')
+        raise BadInput(f'{text!r} is not a valid value for "{key}"')
     return int(text)
 
 
 def require_one_of(word: str, allowed: Collection[str], what: str) -> None:
     if word not in allowed:
-        raise ServiceError("invalid", f"Only following {what} are allowed: {', '.join(allowed)}")
+        raise BadInput(f"Only following {what} are allowed: {', '.join(allowed)}")
 
 
 def not_found(kind: str) -> ServiceError:

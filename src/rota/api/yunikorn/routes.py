@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from typing import TypeVar
 
-from aiohttp import web
-from prometheus_client import CollectorRegistry, generate_latest
+from aiohttp import hdrs, web
+from aiohttp.typedefs import Handler
 
 from rota.api.context import json_reply
-from rota.api.metrics import render
-from rota.api.routing import JSON, Call, as_lines
+from rota.api.metrics import metrics_reply
+from rota.api.problems import report_as
+from rota.api.routing import JSON, Call, add_route
+from rota.api.streams import as_lines, event_batches
 from rota.api.yunikorn import arguments, cluster, events
 from rota.api.yunikorn.applications import ACTIVE, STATES_OF_LIST, Applications, state_of
 from rota.api.yunikorn.health import Health
@@ -24,8 +26,8 @@ from rota.formats.text import decode_text
 from rota.formats.yunikorn import validate
 from rota.model.config import ROOT, PlacementRule
 from rota.model.errors import BadInput
+from rota.model.wire.base import Problem
 from rota.model.wire.cluster import Event
-from rota.service.errors import ServiceError
 from rota.service.feed import RECENT_EVENTS
 from rota.service.records import JobRecord
 
@@ -34,15 +36,35 @@ Answer = Callable[[Call], Awaitable[object]]
 
 _PARTITION = "/partition/{partition}"
 _QUEUE = f"{_PARTITION}/queue/{{queue}}"
-_KEEP_ALIVE_SECONDS = 30
+_PER_TURN = 50
 
-HEALTH = web.AppKey("yunikorn_health", Health)
-ROUTES: list[tuple[str, str, Answer]] = []
+_HEALTH = web.AppKey("yunikorn health", Health)
+_ROUTES: list[tuple[str, str, Answer]] = []
+
+
+def install(app: web.Application) -> None:
+    app[_HEALTH] = Health()
+    routes = [add_route(app, method, f"/ws/v1{path}", _handler(answer)) for method, path, answer in _ROUTES]
+    report_as(app, routes, _error_reply)
+
+
+def _handler(answer: Answer) -> Handler:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        call = Call.of(request)
+        arguments.check_partition(call)
+        result = await answer(call)
+        return result if isinstance(result, web.StreamResponse) else json_reply(result)
+
+    return handle
+
+
+def _error_reply(request: web.Request, problem: Problem, status: int) -> web.Response:
+    return json_reply({"status_code": status, "message": problem.message, "description": problem.message}, status)
 
 
 def _route(*paths: str, method: str = "GET") -> Callable[[Answer], Answer]:
     def register(answer: Answer) -> Answer:
-        ROUTES.extend((method, path, answer) for path in paths)
+        _ROUTES.extend((method, path, answer) for path in paths)
         return answer
 
     return register
@@ -134,7 +156,7 @@ async def _node_utilizations(call: Call) -> list[Reply]:
 
 @_route("/scheduler/healthcheck")
 async def _health(call: Call) -> Reply:
-    return call.request.config_dict[HEALTH].report(call.world.scheduler, with_details=call.caller.admin)
+    return call.request.config_dict[_HEALTH].report(call.world.scheduler, with_details=call.caller.admin)
 
 
 @_route("/validate-conf", method="POST")
@@ -150,16 +172,14 @@ async def _validate(call: Call) -> Reply:
 @_route("/config")
 async def _config(call: Call) -> web.Response:
     config = call.world.scheduler.engine.config
-    if call.request.headers.get("Accept") == "application/json":
+    if call.request.headers.get(hdrs.ACCEPT) == JSON:
         return json_reply(config_data(config))
     return web.Response(text=format_config(config), content_type="application/x-yaml")
 
 
 @_route("/metrics")
 async def _metrics(call: Call) -> web.Response:
-    registry = CollectorRegistry()
-    registry.register(Metrics(call.world))
-    return web.Response(body=generate_latest(registry) + render(call.world), content_type="text/plain", charset="utf-8")
+    return metrics_reply(call.world, Metrics(call.world))
 
 
 @_route("/events/batch")
@@ -168,7 +188,7 @@ async def _event_batch(call: Call) -> Reply:
     recent = feed.since(0)
     start, count = arguments.number(call, "start", 0), arguments.number(call, "count", RECENT_EVENTS)
     if not count:
-        raise ServiceError("invalid", '0 is not a valid value for "count"')
+        raise BadInput('0 is not a valid value for "count"')
     return events.instance(call.world) | {
         "LowestID": recent[0].seq if recent else feed.seq,
         "HighestID": feed.seq,
@@ -179,15 +199,14 @@ async def _event_batch(call: Call) -> Reply:
 @_route("/events/stream")
 async def _event_stream(call: Call) -> web.StreamResponse:
     feed = call.world.scheduler.feed
+    after = feed.seq - arguments.number(call, "count", 0)
 
-    async def batches(after: int) -> AsyncIterator[list[Reply]]:
+    async def batches() -> AsyncIterator[list[Reply]]:
         yield [events.instance(call.world)]
-        while True:
-            fresh, after = feed.since(after), feed.seq
+        async for fresh in event_batches(feed, after, follow=True):
             yield await _records(call, fresh)
-            await feed.wait(after, _KEEP_ALIVE_SECONDS)
 
-    return await call.stream(JSON, as_lines(batches(feed.seq - arguments.number(call, "count", 0))))
+    return await call.stream(JSON, as_lines(batches()))
 
 
 async def _records(call: Call, recent: list[Event]) -> list[Reply]:
@@ -221,6 +240,6 @@ async def _in_turns(describe: Callable[[T], Reply], subjects: list[T]) -> list[R
     replies = []
     for subject in subjects:
         replies.append(describe(subject))
-        if len(replies) % 50 == 0:
+        if len(replies) % _PER_TURN == 0:
             await asyncio.sleep(0)
     return replies

@@ -7,6 +7,8 @@ from msgspec import Meta
 from rota.model.wire.base import END, Duration, Name, Reply, Request, Time
 from rota.model.wire.jobs import JobRef, State
 
+USER_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.@$-]{0,63}"
+
 
 class Identity(Reply, frozen=True, kw_only=True):
     user: str
@@ -17,7 +19,7 @@ class Identity(Reply, frozen=True, kw_only=True):
 
 
 class TokenRequest(Request, frozen=True, kw_only=True):
-    user: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.@$-]*" + END, max_length=64)] | None = None
+    user: Annotated[str, Meta(pattern=f"^{USER_NAME}{END}")] | None = None
     admin: bool = False
     lifetime: Duration = "90d"
 
