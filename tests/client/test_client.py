@@ -28,6 +28,7 @@ from rota.client import (
     TokenRequest,
     Unreachable,
 )
+from rota.client.urls import UrlAddress
 from rota.home import socket_address
 from tests.support.needs import missing
 from tests.support.server import Server, free_port
@@ -206,6 +207,13 @@ def test_a_backup_that_is_cut_short_leaves_the_old_one(tmp_path):
 def test_a_wrong_address_is_bad_input(url):
     with pytest.raises(BadInput, match="address"):
         Client(url)
+
+
+@pytest.mark.parametrize(
+    ("host", "scheme"), [("localhost", "http"), ("127.0.0.2", "http"), ("[::1]", "http"), ("rota.invalid", "https")]
+)
+def test_a_bare_address_is_plain_http_only_on_loopback(host, scheme):
+    assert str(UrlAddress(f"{host}:8080", ca_file=None)) == f"{scheme}://{host}:8080"
 
 
 def test_a_token_cannot_add_a_header():

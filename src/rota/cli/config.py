@@ -1,12 +1,12 @@
 """`rota config`."""
 
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
 import click
 import msgspec
 
+from rota.cli.config_file import read_config
 from rota.cli.connect import connect
 from rota.cli.lazy import Entry, LazyGroup
 from rota.cli.output import Cell, count, json_option, say, show, show_json, show_table
@@ -14,7 +14,6 @@ from rota.cli.phrases import STATES
 from rota.formats.foreign_queues import walk
 from rota.model.config import Config
 from rota.model.errors import BadInput
-from rota.model.units import MEMORY, ONE
 
 COMMANDS = {
     "check": Entry("config:check", "Say whether a file is a valid configuration."),
@@ -23,7 +22,6 @@ COMMANDS = {
     "schema": Entry("config:schema", "Print the JSON Schema of rota.yaml, for editors."),
     "import": Entry("config_import:import_command", "Turn YuniKorn, Volcano or YARN files into a rota.yaml."),
 }
-_LEAST_LIKELY_BYTES = 1 << 20
 
 
 @click.group(cls=LazyGroup, sections={"Commands": COMMANDS})
@@ -36,7 +34,7 @@ def config() -> None:
 @json_option
 def check(file: Path, as_json: bool) -> None:
     """Say whether FILE is a valid configuration. It needs no server, and tries the plugins installed here."""
-    configuration, notes = _load(file)
+    configuration, notes = read_config(file)
     _check_plugins(file, configuration)
     queues = [path for path, _ in walk(configuration.root)][1:]
     if as_json:
@@ -53,7 +51,7 @@ def apply(file: Path, dry_run: bool, as_json: bool) -> None:
     """Put the configuration in FILE in force. A refused file changes nothing."""
     from rota.formats.config import format_config
 
-    configuration, _ = _load(file)
+    configuration, _ = read_config(file)
     change = connect(start=True).apply_config(format_config(configuration), source=file.name, dry_run=dry_run)
     for note in change.notes:
         say(note, color="yellow")
@@ -89,28 +87,11 @@ def schema() -> None:
     show(msgspec.json.format(msgspec.json.encode(config_schema()), indent=2).decode())
 
 
-def _load(file: Path) -> tuple[Config, list[str]]:
-    from rota.formats.inputs import load_config
-
-    configuration, notes = load_config(file)
-    notes += [f"{file}: {doubt}" for doubt in _doubts(configuration)]
-    for note in notes:
-        say(note, color="yellow")
-    return configuration, notes
-
-
 def _check_plugins(file: Path, configuration: Config) -> None:
     for plugin in chain(*configuration.plugins):
-        from rota.plugin_loader import load_plugin
+        from rota.plugin_loader import load_plugin  # It loads the engine, and most files name no plugin.
 
         try:
             load_plugin(plugin)
         except BadInput as error:
             raise BadInput(f"{file}: {error}") from None
-
-
-def _doubts(configuration: Config) -> Iterator[str]:
-    for path, queue in walk(configuration.root):
-        for quota in (queue.guaranteed, queue.max, *(limit.max for limit in queue.limits)):
-            if 0 < (size := quota.amounts.get(MEMORY, 0) // ONE) < _LEAST_LIKELY_BYTES:
-                yield f"{path} names only {count(size, 'byte')} of memory; did you mean {size}Gi or {size}Mi?"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,6 @@ import click
 
 from rota.cli.kubernetes import serving
 from rota.cli.options import Parsed
-from rota.cli.output import say
 from rota.model.errors import BadInput
 from rota.model.units import Resources
 
@@ -26,7 +26,7 @@ _ONLY_WITH_LISTEN = ("tls_cert", "tls_key", "insecure", "allow_host", "trust_use
 
 def _address(text: str) -> tuple[str, int]:
     host, _, port = text.rpartition(":")
-    if not (host and port.isascii() and port.isdigit() and int(port[:6]) < 2**16):
+    if not (host and re.fullmatch("[0-9]{1,5}", port) and int(port) < 2**16):
         raise BadInput(f"{text!r} is not HOST:PORT, such as 127.0.0.1:8080")
     return host.strip("[]"), int(port)
 
@@ -90,16 +90,14 @@ def _serve_machine(options: dict[str, Any], listeners: Listeners) -> None:
     from dataclasses import replace
 
     from rota.api import server
+    from rota.cli.config_file import read_config
     from rota.drivers.local.driver import LocalDriver
-    from rota.formats.inputs import load_config
     from rota.home import SYSTEM_HOME, find_home
     from rota.plugin_loader import load_plugin
     from rota.service.machine.lock import own_home
     from rota.service.machine.world import Machine
 
-    config, notes = load_config(options["config"]) if options["config"] else (None, [])
-    for note in notes:
-        say(note)
+    config = read_config(options["config"])[0] if options["config"] else None
     home, shared = SYSTEM_HOME if options["system"] else find_home(), os.geteuid() == 0
     with own_home(home, shared):
         world = Machine(home, LocalDriver(home.runs, options["resources"]), config, load_plugin)
@@ -114,10 +112,12 @@ def _network(options: dict[str, Any]) -> Listeners:
     if options["listen"] is None:
         _refuse(options, _ONLY_WITH_LISTEN, "needs --listen")
         return Listeners()
+    from rota.client.urls import is_loopback
+
     host, port = options["listen"]
     if options["tls_cert"] is None:
         _refuse(options, ("tls_key",), "needs --tls-cert")
-        if not (options["insecure"] or _is_loopback(host)):
+        if not (options["insecure"] or is_loopback(host)):
             raise BadInput(
                 f"--listen {host} reaches beyond this machine, where tokens would travel in the clear. "
                 "Give --tls-cert and --tls-key, or --insecure."
@@ -135,15 +135,6 @@ def _refuse(options: dict[str, Any], names: tuple[str, ...], cause: str) -> None
     for name in names:
         if options[name]:
             raise BadInput(f"--{name.replace('_', '-')} {cause}")
-
-
-def _is_loopback(host: str) -> bool:
-    from ipaddress import ip_address
-
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _tls(certificate: Path, key: Path | None) -> ssl.SSLContext:

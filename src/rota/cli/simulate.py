@@ -3,24 +3,25 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 import click
 from msgspec.structs import asdict
 
+from rota.cli.config_file import read_config
 from rota.cli.options import DURATION, Parsed
 from rota.cli.output import json_option, safe, say, show_json
+from rota.cli.phrases import now
 from rota.cli.simulate_output import Side, show_comparison, show_summary
 from rota.formats.config import parse_config
 from rota.formats.documents import DOCUMENT_SUFFIXES, read_document
 from rota.formats.errors import InputError
-from rota.formats.inputs import load_config
 from rota.formats.nodes import NodeOption, make_nodes, parse_node_option, read_nodes
 from rota.formats.quantities import parse_duration
 from rota.formats.workloads import load_workload
 from rota.garbage import rare_collections
-from rota.model.config import Config, PluginConfig
+from rota.model.config import PluginConfig
 from rota.model.errors import BadInput
 from rota.model.nodes import Node
 from rota.model.scenario import Scenario
@@ -90,10 +91,10 @@ def simulate(
     title = file.name if file else f"the last {history}"
 
     label = config.name if config else title
-    scenario = with_config(workload, _configuration(config) if config else workload.config)
+    scenario = with_config(workload, read_config(config)[0] if config else workload.config)
     planned = [(f"{label} with more nodes" if added else label, with_more_nodes(scenario, added))]
     if against:
-        planned.append((against.name, with_config(workload, _configuration(against))))
+        planned.append((against.name, with_config(workload, read_config(against)[0])))
     elif added:
         planned.append((label, scenario))
     for note in dict.fromkeys(note for _, each in planned for note in each.notes):
@@ -117,13 +118,6 @@ def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> Non
             taken.add(path.resolve())
 
 
-def _configuration(path: Path) -> Config:
-    config, notes = load_config(path)
-    for note in notes:
-        say(note, color="yellow")
-    return config
-
-
 def _cluster(items: Sequence[NodeOption | Path]) -> list[Node]:
     entries = []
     for document in [read_document(item) for item in items if isinstance(item, Path)]:
@@ -139,7 +133,7 @@ def _past(span: str, cluster: list[Node]) -> Scenario:
     from rota.formats.history import present_nodes, replay_history
 
     client = connect()
-    since = datetime.now(UTC) - timedelta(milliseconds=parse_duration(span))
+    since = now() - timedelta(milliseconds=parse_duration(span))
     config = parse_config(client.config(), "the server's configuration")
     return replay_history(config, cluster or present_nodes(client.nodes()), list(client.history(since=since)))
 

@@ -5,14 +5,21 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from rota.client.addresses import BLOCK_BYTES, REPLY_SECONDS, Answer
 from rota.model.errors import BadInput, RotaError
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _CONNECT_SECONDS = 10.0
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 class UrlAddress:
@@ -25,7 +32,7 @@ class UrlAddress:
             self._host.encode("idna")
         except ValueError as error:
             raise BadInput(f"the server's address {url!r} is not valid: {error}") from None
-        self._scheme = parts.scheme or ("http" if self._host in _LOOPBACK else "https")
+        self._scheme = parts.scheme or ("http" if is_loopback(self._host) else "https")
         is_plain = url.isascii() and url.isprintable() and " " not in url and not parts.username
         if self._scheme not in ("http", "https") or not self._host or not is_plain:
             raise BadInput(f"the server's address {url!r} is not a URL such as https://rota.example.org:8443")
