@@ -6,8 +6,9 @@ import click
 
 from rota.cli.connect import connect
 from rota.cli.output import count, say
+from rota.cli.phrases import rounded
 from rota.model.errors import BadInput, RotaError
-from rota.model.units import MEMORY, ONE, describe_amount
+from rota.model.units import MEMORY, ONE
 
 
 @click.command()
@@ -37,4 +38,4 @@ def backup(file: Path, force: bool) -> None:
         connect().backup(file)
     except OSError as error:
         raise RotaError(f"{file}: cannot be written: {error.strerror}") from None
-    say(f"Wrote {file} ({describe_amount(MEMORY, file.stat().st_size * ONE).split()[0]}).")
+    say(f"Wrote {file} ({rounded(MEMORY, file.stat().st_size * ONE)}).")

@@ -11,7 +11,7 @@ import click
 from rota.cli.booking_phrases import repetition, size, timing
 from rota.cli.completion import complete_queue
 from rota.cli.connect import Target, target_options
-from rota.cli.options import BYTES, CPUS, DURATION, GPUS, RESOURCES, Parsed, to_resources
+from rota.cli.options import BYTES, CPUS, DURATION, GPUS, NAME, RESOURCES, Parsed, pair, split_lists, to_resources
 from rota.cli.output import json_option, say, show, show_json
 from rota.cli.phrases import now, short_queue
 from rota.cli.times import later, own_zone, parse_time, zone_option
@@ -20,8 +20,8 @@ from rota.formats.quantities import parse_duration
 from rota.model.errors import BadInput, RotaError
 from rota.model.occurrences import describe_time
 from rota.model.wire.bookings import Booking, BookRequest, Sharing, StageRequest
+from rota.service.fields import NAMED_PERIODS
 
-_LOCAL_DAYS = {"day": 1, "weekday": 1, "week": 7}
 _SYNONYMS = {"daily": "day", "weekdays": "weekday", "weekly": "week", "hour": "1h", "hourly": "1h"}
 _IN_TRANSIT = timedelta(seconds=5)  # A start that is this near may be past by the time the server reads it.
 _SATURDAY = 5
@@ -29,16 +29,9 @@ _SATURDAY = 5
 
 def _period(text: str) -> object:
     word = _SYNONYMS.get(text.lower(), text.lower())
-    if word.isalpha() and word not in _LOCAL_DAYS:
+    if word.isalpha() and word not in NAMED_PERIODS:
         raise BadInput("write day, weekday, week, or a span such as 6h")
-    return word if word in _LOCAL_DAYS else DURATION(word)
-
-
-def _label(text: str) -> tuple[str, str]:
-    label, equals, value = text.partition("=")
-    if not (label and equals):
-        raise BadInput(f"{text!r} is not LABEL=VALUE")
-    return label, value
+    return word if word in NAMED_PERIODS else DURATION(word)
 
 
 class BookOptions(NamedTuple):
@@ -67,7 +60,7 @@ class BookOptions(NamedTuple):
         if self.repeat and not self.every:
             raise click.UsageError("--repeat needs --every.")
         earliest, deadline = self._window(moment)
-        names = [name for listed in self.share for name in listed.split(",") if name]
+        names = split_lists(self.share)
         sharing = Sharing(
             users=tuple(name for name in names if not name.startswith("@")),
             groups=tuple(name[1:] for name in names if name.startswith("@")),
@@ -109,7 +102,7 @@ class BookOptions(NamedTuple):
         after, last_start = moment, later(parse_time(str(self.before), moment), -length)
         if self.every:
             last_start = self._next_start(last_start, moment)
-        if self.every in _LOCAL_DAYS:  # The repeats keep the weekday of the earliest start.
+        if self.every in NAMED_PERIODS:  # The repeats keep the weekday of the earliest start.
             after = max(last_start.replace(hour=0, minute=0, second=0, microsecond=0), moment)
         return after, later(last_start, length)
 
@@ -120,16 +113,16 @@ class BookOptions(NamedTuple):
             raise BadInput(f"{describe_time(start)} is past")
         if self.every is None:
             return start
-        if self.every not in _LOCAL_DAYS:
+        if self.every not in NAMED_PERIODS:
             period = timedelta(milliseconds=parse_duration(self.every))
             return later(start, max(0, -(-late // period)) * period)
         while start.timestamp() < moment.timestamp() or (self.every == "weekday" and start.weekday() >= _SATURDAY):
-            start += timedelta(days=_LOCAL_DAYS[self.every])
+            start += timedelta(milliseconds=NAMED_PERIODS[self.every])
         return start
 
 
 @click.command()
-@click.option("--name", required=True, help="What jobs call it. Booking a name of yours again replaces it.")
+@click.option("--name", type=NAME, required=True, help="What jobs call it. Booking a name of yours again replaces it.")
 @click.option("--gpus", type=GPUS, help="GPUs on one node, or a share of one such as 0.5.")
 @click.option("--cpus", type=CPUS, help="CPUs on one node.")
 @click.option("--memory", type=BYTES, help="Memory on one node, such as 16Gi.")
@@ -141,8 +134,10 @@ class BookOptions(NamedTuple):
 @click.option("--after", metavar="TIME", help="With --before, start no sooner than this.")
 @click.option("--every", type=Parsed("period", _period), help="Repeat every day, weekday, week, or span such as 6h.")
 @click.option("--repeat", type=click.IntRange(1, 100_000), metavar="N", help="Stop after N times in all.")
-@click.option("--queue", metavar="PATH", shell_complete=complete_queue, help="The calendar, where there are several.")
-@click.option("--selector", type=Parsed("label=value", _label), multiple=True, help="Only nodes with this label.")
+@click.option(
+    "--queue", type=NAME, metavar="PATH", shell_complete=complete_queue, help="The calendar, where there are several."
+)
+@click.option("--selector", type=pair("label"), multiple=True, help="Only nodes with this label.")
 @click.option("--tolerate", metavar="TAINT", multiple=True, help="Also nodes with this taint.")
 @click.option("--share", metavar="USER|@GROUP", multiple=True, help="Let them run jobs in it too.")
 @click.option("--dry-run", is_flag=True, help="Say what would be booked, and book nothing.")
@@ -157,9 +152,9 @@ def book(target: Target, zone: ZoneInfo | None, as_json: bool, **given: Any) -> 
       rota book --gpus 4 --tasks 2 --for 6h --before 'fri 18:00' --name paper
     """
     options, zone = BookOptions(**given), zone or own_zone()
-    options.request(now().astimezone(zone))
+    options.request(now().astimezone(zone))  # Only to check it. "In 20m" counts from after a server's start.
     cluster = target.connect(start=True)
-    moment = now().astimezone(zone)  # Again, as starting a server takes time.
+    moment = now().astimezone(zone)
     standing = [one for one in cluster.bookings(start=moment, end=moment).bookings if one.name == options.name]
     try:
         booking = cluster.book(options.request(now().astimezone(zone)))
@@ -178,7 +173,7 @@ def book(target: Target, zone: ZoneInfo | None, as_json: bool, **given: Any) -> 
 
 
 @click.command()
-@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+@click.argument("names", type=NAME, nargs=-1, required=True, metavar="NAME...")
 @target_options
 def unbook(target: Target, names: tuple[str, ...]) -> None:
     """Give bookings up. Their jobs go on as ordinary jobs of the same queue."""

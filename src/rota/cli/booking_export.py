@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from icalendar import Calendar, Event
 
-from rota.cli.booking_phrases import period_of, pieces
+from rota.cli.booking_phrases import first_span, period_of, pieces
 from rota.cli.times import later
 from rota.model.units import DAY, HOUR, MINUTE, SECOND, WEEK
 from rota.model.wire.bookings import Booking, Slot
@@ -46,7 +46,7 @@ def _event(booking: Booking, index: int, slot: Slot) -> Event:
         event.add("status", "CANCELLED" if booking.dropped else "CONFIRMED")
         return event
     event.add("rrule", _rule(booking, period, start))
-    offset = slot.start - min(one.start for one in booking.slots)
+    offset = slot.start - first_span(booking)[0]
     for lost in booking.dropped:
         event.add("exdate", later(lost.astimezone(zone), offset))
     return event

@@ -1,12 +1,14 @@
 """Bookings as the commands write them."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from rota.cli.times import describe_span
-from rota.formats.quantities import parse_duration, parse_quantity
-from rota.model.units import DAY, WEEK, Millis, describe_resources
+from rota.formats.quantities import parse_quantity
+from rota.model.units import Millis, describe_resources
 from rota.model.wire.bookings import Booking, BookRequest
+from rota.service.fields import read_period
 
 
 def amounts(quantities: Mapping[str, str]) -> dict[str, int]:
@@ -23,15 +25,18 @@ def size(booking: Booking) -> str:
     return "; ".join(pieces(stage.resources, stage.count) for stage in stages)
 
 
+def first_span(booking: Booking) -> tuple[datetime, datetime]:
+    """When the first occurrence begins and ends."""
+    return min(slot.start for slot in booking.slots), max(slot.end for slot in booking.slots)
+
+
 def timing(booking: Booking, zone: ZoneInfo) -> str:
-    """Of the first occurrence."""
-    start, end = min(slot.start for slot in booking.slots), max(slot.end for slot in booking.slots)
+    start, end = first_span(booking)
     return describe_span(start.astimezone(zone), end.astimezone(zone))
 
 
 def period_of(request: BookRequest) -> Millis | None:
-    named = {"day": DAY, "weekday": DAY, "week": WEEK}
-    return None if request.every is None else named.get(request.every) or parse_duration(request.every)
+    return None if request.every is None else read_period("every", request.every)
 
 
 def repetition(request: BookRequest) -> str:

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import click
 
 from rota.cli.connect import connect
-from rota.cli.options import DURATION
+from rota.cli.options import DURATION, NAME
 from rota.cli.output import count, json_option, say, show, show_json, show_table
 from rota.cli.phrases import now
 from rota.cli.times import describe_span, own_zone, parse_time, zone_option
@@ -17,7 +17,7 @@ _MOST_NAMED = 20
 
 
 @click.command()
-@click.argument("node", required=False)
+@click.argument("node", type=NAME, required=False)
 @click.option("--at", metavar="TIME", help="Have it empty from then, such as 'sat 08:00'. The default is now.")
 @click.option("--for", "length", type=DURATION, help="For this long. The default is until --cancel.")
 @click.option("--cancel", is_flag=True, help="End the node's drains, and put it back to work.")
@@ -54,7 +54,7 @@ def drain(
         say(f"{node} takes work again.")
     else:
         plan = client.drain(DrainRequest(node=node, start=start, duration=length, dry_run=dry_run))
-        show_json(plan) if as_json else _report(plan, zone, dry_run)
+        _report(plan, zone, dry_run, as_json)
 
 
 def _list(drains: list[Drain], zone: ZoneInfo, as_json: bool) -> None:
@@ -66,7 +66,10 @@ def _list(drains: list[Drain], zone: ZoneInfo, as_json: bool) -> None:
         say("No drain is planned.")
 
 
-def _report(plan: DrainPlan, zone: ZoneInfo, dry_run: bool) -> None:
+def _report(plan: DrainPlan, zone: ZoneInfo, dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        show_json(plan)
+        return
     will = "would" if dry_run else "will"
     show(f"{plan.drain.node} {will} be empty {_when(plan.drain, zone)}.")
     if plan.jobs:

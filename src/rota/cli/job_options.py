@@ -13,7 +13,7 @@ import click
 from msgspec.structs import replace
 
 from rota.cli.completion import complete_job, complete_queue
-from rota.cli.options import BYTES, CPUS, DURATION, GPUS, NAME, RESOURCES, Parsed, to_resources
+from rota.cli.options import BYTES, CPUS, DURATION, GPUS, NAME, RESOURCES, Parsed, pair, split_lists, to_resources
 from rota.cli.output import say
 from rota.cli.sweeps import Axis, combine, parse_axis, parse_commands
 from rota.client import ApiError
@@ -23,13 +23,6 @@ from rota.model.wire.submissions import MAX_TASKS, GroupRequest, JobRequest
 Requested = TypeVar("Requested", JobRequest, GroupRequest)
 
 _MAX_PIPED_BYTES = 16 << 20
-
-
-def _parse_pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise BadInput(f"{text!r} is not NAME=VALUE")
-    return name, value
 
 
 def _parse_priority(text: str) -> int:
@@ -72,12 +65,9 @@ _OPTIONS = [
         "--retries", type=click.IntRange(0, 1000), metavar="N", help="Run a failed task again, up to N times."
     ),
     click.option(
-        "--tag",
-        type=Parsed("name=value", _parse_pair),
-        multiple=True,
-        help="Give the job a tag, which placement rules and plugins read.",
+        "--tag", type=pair("name"), multiple=True, help="Give the job a tag, which placement rules and plugins read."
     ),
-    click.option("--env", type=Parsed("name=value", _parse_pair), multiple=True, help="Set a variable."),
+    click.option("--env", type=pair("name"), multiple=True, help="Set a variable."),
     click.option("--chdir", metavar="FOLDER", help="Run in this folder instead of the current one."),
     click.option("--image", help="Run on Kubernetes, in this container image."),
     click.option(
@@ -171,7 +161,7 @@ class JobOptions(NamedTuple):
             queue=self.queue,
             priority=self.priority,
             name=self.name,
-            after=request.after + tuple(job for listed in self.after for job in listed.split(",")),
+            after=request.after + split_lists(self.after),
             booking=self.booking,
             retries=self.retries,
             tags=request.tags | dict(self.tag),

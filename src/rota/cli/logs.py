@@ -23,7 +23,7 @@ _CUT_SHORT = re.compile(rb"(?:\x1b(?:\[[0-9;]{0,40})?|\xc2)\Z")
 @click.command()
 @click.argument("job", type=NAME, metavar="ID", shell_complete=complete_job)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the job ends.")
-@click.option("--task", metavar="TASK", help="Only this task: a name such as worker-3, or an index.")
+@click.option("--task", type=NAME, metavar="TASK", help="Only this task: a name such as worker-3, or an index.")
 @click.option("--stream", type=click.Choice(["stdout", "stderr"]), help="Only this stream. The default is both.")
 @target_options
 def logs(job: str, follow: bool, task: str | None, stream: Stream | None, target: Target) -> None:

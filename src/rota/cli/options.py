@@ -1,7 +1,7 @@
 """Options that take an amount, a span or a name. Each is checked here, and passed on as text that the API reads."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import click
 
@@ -53,12 +53,29 @@ def _name(text: str) -> str:
     return text
 
 
+def pair(key: str) -> Parsed:
+    """KEY=VALUE, where the help calls the first part `key`."""
+
+    def parse(text: str) -> tuple[str, str]:
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise BadInput(f"{text!r} is not {key.upper()}=VALUE")
+        return name, value
+
+    return Parsed(f"{key}=value", parse)
+
+
 NAME = Parsed("name", _name)
 CPUS = _amount(CPU, "n")
 GPUS = _amount(GPU, "n")
 BYTES = _amount(MEMORY, "size")
 RESOURCES = Parsed("name=n,...", _resources)
 DURATION = Parsed("span", _duration)
+
+
+def split_lists(lists: Iterable[str]) -> tuple[str, ...]:
+    """The items of an option that may be repeated, and may list several with commas."""
+    return tuple(item for listed in lists for item in listed.split(",") if item)
 
 
 def to_resources(cpus: str | None, memory: str | None, gpus: str | None) -> dict[str, str]:

@@ -1,10 +1,10 @@
-"""Times, spans and states as the commands write them."""
+"""Times, spans, amounts and states as the commands write them."""
 
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 from rota.cli.output import Styled
-from rota.model.units import DAY, HOUR, MINUTE, SECOND, format_duration
+from rota.model.units import DAY, HOUR, MINUTE, SECOND, describe_amount, format_duration
 from rota.model.wire.jobs import Certainty, State
 
 STATES: dict[State, Styled] = {
@@ -40,6 +40,11 @@ def start_time(start: datetime, certainty: Certainty | None, today: datetime) ->
     if certainty != "promised":
         return f"at about {clock(start, today)}"
     return f"by {clock(start + timedelta(minutes=1, microseconds=-1), today)}"  # Rounded up, so that it is kept.
+
+
+def rounded(resource: str, amount: int) -> str:
+    """An amount without its resource's name: `2.5`, `7.8Gi`."""
+    return describe_amount(resource, amount).split()[0]
 
 
 def short_queue(path: str) -> str:

@@ -7,10 +7,10 @@ import click
 
 from rota.cli.connect import Target, target_options
 from rota.cli.output import Cell, Styled, count, json_option, say, show, show_json, show_table
-from rota.cli.phrases import clock, span
+from rota.cli.phrases import clock, rounded, span
 from rota.client import Client
 from rota.formats.quantities import parse_quantity
-from rota.model.units import CPU, GPU, MEMORY, describe_amount, format_amount
+from rota.model.units import CPU, GPU, MEMORY, format_amount
 from rota.model.wire.cluster import Gpu, Node, Queue, Status
 
 _BAR_CELLS = 24
@@ -87,11 +87,10 @@ def _standing(queue: Queue) -> Cell:
 
 
 def _show_nodes(current: Status) -> None:
-    rows: list[list[Cell]] = [
-        [node.name, str(node.tasks), *(_used_of(name, node.used, node.resources) for name in _HEADINGS), note]
-        for node in current.nodes
-        for note in [Styled(", ".join(_restrictions(node, current)), "yellow")]
-    ]
+    rows: list[list[Cell]] = []
+    for node in current.nodes:
+        amounts = [_used_of(name, node.used, node.resources) for name in _HEADINGS]
+        rows.append([node.name, str(node.tasks), *amounts, Styled(", ".join(_restrictions(node, current)), "yellow")])
     _section(["NODE", "TASKS", *_HEADINGS.values(), "NOTE"], rows, right=["TASKS", *_HEADINGS.values()])
     if unlisted := current.node_count - len(current.nodes):
         show(f"and {unlisted:,} more")
@@ -151,7 +150,7 @@ def _amounts(amounts: Mapping[str, str]) -> str:
 
 
 def _rounded(resource: str, text: str) -> str:
-    return describe_amount(resource, parse_quantity(text)).split()[0]
+    return rounded(resource, parse_quantity(text))
 
 
 def _in_order(amounts: Mapping[str, str]) -> list[tuple[str, str]]:

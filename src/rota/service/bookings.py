@@ -17,14 +17,13 @@ from rota.model.wire import bookings as wire
 from rota.model.wire.base import ErrorCode, to_optional_time, to_quantities, to_time
 from rota.service.callers import Caller
 from rota.service.errors import ServiceError
-from rota.service.fields import read_duration, read_resources, read_time
+from rota.service.fields import read_duration, read_period, read_resources, read_time
 from rota.service.world import World
 
 LONGEST_WINDOW = 366 * DAY
 MOST_UPCOMING = 1000  # Of one booking, in one reply.
 
 _WEEKDAYS = (0, 1, 2, 3, 4)
-_NAMED_PERIODS = {"day": DAY, "weekday": DAY, "week": WEEK}
 _CODES: dict[str, ErrorCode] = {"denied": "forbidden", "invalid": "invalid"}
 
 
@@ -166,7 +165,7 @@ def read_request(world: World, caller: Caller, asked: wire.BookRequest) -> Booki
         share_with=Access(users=share.users, groups=share.groups) if share else None,
         earliest=read_time("earliest", asked.earliest, world.scheduler.now()),
         deadline=read_time("deadline", asked.deadline, 0),
-        every=None if asked.every is None else _NAMED_PERIODS.get(asked.every) or read_duration("every", asked.every),
+        every=None if asked.every is None else read_period("every", asked.every),
         repeat=asked.repeat,
         zone=asked.zone,
         weekdays=_WEEKDAYS if asked.every == "weekday" else (),

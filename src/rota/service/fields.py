@@ -7,8 +7,10 @@ from datetime import datetime
 from rota.formats.quantities import parse_amount, parse_duration, resource_name
 from rota.model.errors import BadInput
 from rota.model.occurrences import LAST_INSTANT
-from rota.model.units import Millis
+from rota.model.units import DAY, WEEK, Millis
 from rota.model.wire.base import to_millis
+
+NAMED_PERIODS = {"day": DAY, "weekday": DAY, "week": WEEK}
 
 
 def read_resources(field: str, quantities: Mapping[str, str]) -> dict[str, int]:
@@ -32,6 +34,10 @@ def read_duration(field: str, text: str) -> Millis:
 
 def read_optional_duration(field: str, text: str | None) -> Millis | None:
     return None if text is None else read_duration(field, text)
+
+
+def read_period(field: str, text: str) -> Millis:
+    return NAMED_PERIODS.get(text) or read_duration(field, text)
 
 
 def read_time(field: str, time: datetime | None, default: Millis) -> Millis:
