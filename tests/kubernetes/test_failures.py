@@ -82,7 +82,7 @@ def test_a_trusted_annotation_names_the_user_and_the_leader_labels_its_pod(bare_
     lab.node("n")
     lab.pod("anns", annotations={"yunikorn.apache.org/user.info": '{"user": "ann", "groups": ["ml"]}'})
     lab.wait_running("anns")
-    assert lab.get(own)["metadata"]["labels"] == {"rota.dev/leader": "true"}
+    assert eventually(lambda: lab.get(own)["metadata"].get("labels")) == {"rota.dev/leader": "true"}
     replica.stop()
     assert "labels" not in lab.get(own)["metadata"]
 

@@ -3,12 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
 
-from rota.drivers.kubernetes.apiserver.client import ApiError, ApiServer
+from rota.drivers.kubernetes.apiserver.client import ApiServer, last_try
 from rota.drivers.kubernetes.configurer import Configurer
 from rota.drivers.kubernetes.desk import Desk
 from rota.drivers.kubernetes.jobs.placeholders import KeptRoom
@@ -59,13 +58,8 @@ class Keeper:
     def __init__(
         self, api: ApiServer, scheduler: Scheduler, configurer: Configurer, desk: Desk, outbox: Outbox
     ) -> None:
-        self._api, self._scheduler, self._configurer, self._desk, self._outbox = (
-            api,
-            scheduler,
-            configurer,
-            desk,
-            outbox,
-        )
+        self._api, self._outbox = api, outbox
+        self._scheduler, self._configurer, self._desk = scheduler, configurer, desk
         self._kept: dict[str, KeptRoom] = {}
         self._chore = Chore(self._save, 0.25)
 
@@ -84,9 +78,7 @@ class Keeper:
             await asyncio.gather(self._chore.run(), self._follow_history())
         finally:
             last = self._write()
-            with suppress(ApiError, TimeoutError):
-                async with asyncio.timeout(1):
-                    await self._api.send(last.method, last.path, last.body, last.content_type)
+            await last_try(self._api.send(last.method, last.path, last.body, last.content_type), seconds=1)
 
     async def _follow_history(self) -> None:
         while True:

@@ -4,13 +4,13 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
 
 from rota.drivers.kubernetes import errands
 from rota.drivers.kubernetes.access import Reviews
-from rota.drivers.kubernetes.apiserver.client import MERGE_PATCH, ApiError, ApiServer
+from rota.drivers.kubernetes.apiserver.client import ApiServer
 from rota.drivers.kubernetes.apiserver.lease import Election
 from rota.drivers.kubernetes.jobs.shapes import requests_of
 from rota.drivers.kubernetes.mirrors import Mirrors
@@ -20,6 +20,7 @@ from rota.drivers.kubernetes.objects.meta import Meta, Object
 from rota.drivers.kubernetes.objects.pods import Pod
 from rota.drivers.kubernetes.options import Options
 from rota.drivers.kubernetes.settings import CONFIG_MAP
+from rota.drivers.kubernetes.signpost import Signpost
 from rota.drivers.kubernetes.term import Term
 from rota.engine.engine import Engine
 from rota.model.bookings import Booking, BookingAccepted, BookingRequest
@@ -40,8 +41,6 @@ from rota.simulator.forecast import Snapshot
 
 log = logging.getLogger(__name__)
 
-LEADER_LABEL = "rota.dev/leader"
-
 
 class KubernetesWorld(World):
     """Only the leader has a scheduler worth asking, so a replica that stands by answers nothing but `/healthz`."""
@@ -52,6 +51,7 @@ class KubernetesWorld(World):
         self._options = options
         self._api = ApiServer(options.kubeconfig)
         self._reviews = Reviews(self._api)
+        self._signpost = Signpost(self._api, os.environ.get("ROTA_POD_NAME"))
         self._term: Term | None = None
         self._leading = False
         self._opened = AsyncExitStack()
@@ -62,12 +62,14 @@ class KubernetesWorld(World):
         await self._api.get("/version", Object)  # A wrong address or account is an error now, not a silent wait.
 
     async def run(self) -> None:
-        await self._label_own_pod(leader=False)
         try:
             if self._options.watch_only:
                 await self._lead()
             else:
-                await Election(self._api, self._options.lease_seconds).run(self._lead)
+                election = Election(ApiServer(self._options.kubeconfig), self._options.lease_seconds)
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._signpost.run())
+                    await election.run(self._lead)
         except* RotaError as errors:
             raise _first(errors) from None
 
@@ -176,19 +178,11 @@ class KubernetesWorld(World):
                 log.info(
                     "Scheduling pods whose schedulerName is %s.", " or ".join(sorted(self._options.scheduler_names))
                 )
-                await self._label_own_pod(leader=True)
+                self._signpost.show(leader=True)
         finally:
             self._term, self._leading = None, False
+            self._signpost.show(leader=False)
             await super().close()
-            await self._label_own_pod(leader=False)
-
-    async def _label_own_pod(self, *, leader: bool) -> None:
-        """The chart's Service selects this label, so requests reach the leader while every replica is ready."""
-        if (name := os.environ.get("ROTA_POD_NAME")) and not self._options.watch_only:
-            patch = {"metadata": {"labels": {LEADER_LABEL: "true" if leader else None}}}
-            with suppress(ApiError, TimeoutError):
-                async with asyncio.timeout(2):
-                    await self._api.send("PATCH", Pod.path(self._api.namespace, name), patch, MERGE_PATCH)
 
     async def _book(self, caller: Caller, request: BookingRequest) -> Booking:
         subject = _booking_object(caller, request.name)

@@ -3,8 +3,8 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -65,6 +65,13 @@ def pauses(first: float = 0.2, longest: float = 5) -> Iterator[float]:
     while True:
         yield first * random.uniform(0.75, 1.25)
         first = min(first * 2, longest)
+
+
+async def last_try(request: Awaitable[object], seconds: float) -> None:
+    """For a replica on its way out, which can neither wait long nor do anything about a failure."""
+    with suppress(ApiError, TimeoutError):
+        async with asyncio.timeout(seconds):
+            await request
 
 
 class ApiServer:
@@ -139,7 +146,7 @@ class ApiServer:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         if time.monotonic() > self._renew_at:
             await self._renew(self._credentials)
-        for last_try in (False, True):
+        for renewed in (False, True):
             used = self._credentials
             try:
                 async with self._session.request(
@@ -156,7 +163,7 @@ class ApiServer:
                     if response.ok:
                         yield response
                         return
-                    if response.status != 401 or last_try:
+                    if response.status != 401 or renewed:
                         raise await _refusal(response)
             except (aiohttp.ClientError, TimeoutError) as error:
                 cause = str(error) or "no answer in time"

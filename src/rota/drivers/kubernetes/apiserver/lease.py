@@ -11,16 +11,22 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from rota.drivers.kubernetes.apiserver.client import ApiError, ApiServer
+from rota.drivers.kubernetes.apiserver.client import ApiError, ApiServer, last_try
+from rota.drivers.kubernetes.apiserver.side_loop import SideLoop
 from rota.drivers.kubernetes.objects.cluster import Lease, LeaseSpec
 
 log = logging.getLogger(__name__)
 
 LEASE_NAME = "rota"
+_LEASES_UNTIL_HUNG = 4  # A main loop that has had no turn for this many is not just busy.
 
 
 class Election:
-    """Only spans on our own clock are trusted, never the times that another replica wrote."""
+    """Only spans on our own clock are trusted, never the times that another replica wrote.
+
+    A renewal takes many turns of an event loop, and under load each turn of the main loop takes a slice of a round. So
+    the Lease is kept on a side loop. `api` is opened there, and must be used by nothing else.
+    """
 
     def __init__(self, api: ApiServer, seconds: int) -> None:
         self._api = api
@@ -29,23 +35,30 @@ class Election:
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._path = Lease.path(api.namespace, LEASE_NAME)
         self._seen: LeaseSpec | None = None
-        self._seen_at = 0.0
+        self._seen_at = self._main_turned_at = 0.0
 
     async def run(self, lead: Callable[[], Coroutine[None, None, None]]) -> None:
         """Run `lead` whenever this replica holds the Lease, and cancel it before any other could take over."""
-        try:
-            while True:
-                won_at = await self._win()
-                log.info("Leading as %s.", self._identity)
-                async with asyncio.TaskGroup() as tasks:
-                    leading = tasks.create_task(lead())
-                    await self._keep(won_at)
-                    leading.cancel()
-                log.warning("Lost the Lease; standing by.")
-        finally:
-            with suppress(ApiError, TimeoutError):
-                async with asyncio.timeout(self._interval):
-                    await self._release()
+        with SideLoop("lease") as aside:
+            await aside.run(self._api.__aenter__())
+            pulse = asyncio.create_task(self._pulse())
+            try:
+                while True:
+                    won_at = await aside.run(self._win())
+                    log.info("Leading as %s.", self._identity)
+                    async with asyncio.TaskGroup() as tasks:
+                        leading = tasks.create_task(lead())
+                        await aside.run(self._keep(won_at))
+                        leading.cancel()
+                    log.warning("Lost the Lease; standing by.")
+            finally:
+                pulse.cancel()
+                await aside.run(self._resign())
+
+    async def _pulse(self) -> None:
+        while True:
+            self._main_turned_at = time.monotonic()
+            await asyncio.sleep(self._interval)
 
     async def _win(self) -> float:
         while (won_at := await self._try_claim()) is None:
@@ -58,6 +71,8 @@ class Election:
                 # A limit for each renewal: after a stall, a reply and the limit can come due together.
                 async with asyncio.timeout_at(renewed_at + self._seconds * 2 / 3):
                     await asyncio.sleep(self._interval)
+                    if time.monotonic() > self._main_turned_at + self._seconds * _LEASES_UNTIL_HUNG:
+                        return
                     if again_at := await self._try_claim():
                         renewed_at = again_at
                     elif self._seen and self._seen.holder_identity not in ("", self._identity):
@@ -88,6 +103,10 @@ class Election:
         if written := await self._write(lease, spec):
             self._seen = spec
         return written
+
+    async def _resign(self) -> None:
+        await last_try(self._release(), self._interval)
+        await self._api.__aexit__()
 
     async def _release(self) -> None:
         lease = await self._api.find(self._path, Lease)
