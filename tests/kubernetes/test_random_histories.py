@@ -160,3 +160,29 @@ def test_the_engine_counts_exactly_the_pods_that_the_cluster_has(seed, monkeypat
         monkeypatch.setattr(module, "_RETRY_SECONDS", -1)
     asyncio.run(live_through(seed, monkeypatch))
     assert [record.exc_text for record in caplog.records if record.exc_info] == []
+
+
+def test_a_node_that_comes_or_goes_costs_work_only_for_the_live_jobs_on_it(monkeypatch):
+    cluster, synced = Cluster(Random(0)), []
+    monkeypatch.setattr(world_module, "ApiServer", lambda _: cluster)
+    for name in ("gone", "here", "there"):
+        cluster.put(PODS, manifests.pod(name, "team", nodeName=name) | {"status": {"phase": "Running"}})
+
+    async def main():
+        world = world_module.KubernetesWorld(Options())
+        leading = asyncio.create_task(world._lead())
+        while not world._leading:
+            await asyncio.sleep(0)
+        workloads = world._term.workloads
+        cluster.put(PODS, cluster.objects[PODS]["gone"], "DELETED")
+        while "team/gone" in workloads.by_id:
+            await asyncio.sleep(0)
+        workloads.listeners.append(lambda workload: synced.append(workload.membership.job))
+        for name in ("gone", "here"):
+            cluster.put(NODES, manifests.node(name))
+        while not list(world.scheduler.engine.runs()):
+            await asyncio.sleep(0)
+        leading.cancel()
+
+    asyncio.run(asyncio.wait_for(main(), 60))
+    assert synced == ["team/here"]

@@ -152,8 +152,8 @@ class Term:
     def _node_changed(self, old: KubeNode | None, new: KubeNode | None) -> None:
         if self.inventory.node_changed(old, new):
             self._reporter.request()
-        if old is None or new is None:
-            self.workloads.nodes_changed()
+        if (node := new or old) and not (old and new):
+            self.workloads.node_came_or_went(node.key)
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
         if namespace := new or old:

@@ -47,7 +47,7 @@ class Workload:
         self.owners: set[str] = set()  # The UIDs of its pods' controllers.
         self.declaration: Declaration | None = None
         self.obstacle: Obstacle | None = None
-        self.stranded = False  # Whether a pod is bound to a node that does not exist.
+        self.missing_nodes: set[str] = set()  # They do not exist, and yet pods are bound to them.
         self._around = surroundings
         self._seen_at = now
         self._first: Pod | None = None
@@ -128,6 +128,7 @@ class Workload:
 
     def sync(self, now: Millis) -> Millis | None:
         """Returns when to sync again even if nothing changes."""
+        self.missing_nodes.clear()
         if not self.members:
             self.placeholders.release()
             self.placeholders.until = None
@@ -175,7 +176,7 @@ class Workload:
             self._withhold_waiting()
         # Running pods go first, since the engine takes their start times only with a job's submission.
         unsettled = dict(sorted(self._unsettled.items(), key=lambda item: not item[1].pod.spec.node_name))
-        self._unsettled, self.stranded = {}, False
+        self._unsettled = {}
         stopping = self.roster.stopping(now) if unsettled else []
         to_replace = Counter(seat.group.shape for seat in stopping)
         for uid, member in unsettled.items():
@@ -187,7 +188,7 @@ class Workload:
     def _count_running(self, member: Member, node: str) -> bool:
         if node not in self._around.census.nodes:
             self._unseat(member)
-            self.stranded = True
+            self.missing_nodes.add(node)
             return False
         seat, shape = member.seat, self._shape(member.pod)
         if seat and seat.node == node and seat.group.shape.resources == shape.resources:

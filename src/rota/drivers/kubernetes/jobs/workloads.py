@@ -65,9 +65,10 @@ class Workloads:
             workload.reconsider()
             self.touch(workload)
 
-    def nodes_changed(self) -> None:
+    def node_came_or_went(self, node: str) -> None:
         for workload in self._stranded:
-            self.touch(workload)
+            if node in workload.missing_nodes:
+                self.touch(workload)
         self.flush()  # A round must not start a task whose pod is still bound to a lost node.
 
     def storage_changed(self) -> None:
@@ -113,7 +114,7 @@ class Workloads:
         if not workload.members and not workload.ended and self.by_id.get(workload.membership.job) is workload:
             del self.by_id[workload.membership.job]
             self._with_claims.discard(workload)
-        (self._stranded.add if workload.stranded else self._stranded.discard)(workload)
+        (self._stranded.add if workload.missing_nodes else self._stranded.discard)(workload)
         for listener in self.listeners:
             listener(workload)
 
