@@ -1,5 +1,6 @@
 """Random scenarios. Each seed switches on its own mix of features, so that rare pairs of them meet often."""
 
+from math import ceil
 from random import Random
 
 FEATURES = (
@@ -16,6 +17,7 @@ class History:
         self.random = Random(seed)
         odds = self.random.choice([0.25, 0.5, 0.8])
         self.on = {name for name in FEATURES if self.random.random() < odds}.union(always).difference(never)
+        self.size = 4 if "crowds" in self.on else 1  # Of nodes, quotas and groups.
         self.leaves = ["p.a", "p.b", "c"] if "tree" in self.on else ["a", "b"]
         self.nodes = [self._node(f"n{number}") for number in range(self.random.randint(1, 4))]
         self.bookings = [self._booking(n) for n in range(self.random.randint(1, 3))] if "bookings" in self.on else []
@@ -40,6 +42,7 @@ class History:
         resources = {"cpu": pick([2, 4, 4, 8]), "memory": pick([8, 16])}
         if self.sometimes("gpus", 0.7):
             resources["gpu"] = pick([1, 2, 4])
+        resources = {name: amount * self.size for name, amount in resources.items()}
         taints = ["slow"] if self.sometimes("topology", 0.15) else []
         return {"name": name, "resources": resources, "labels": {"rack": pick("xy")}, "taints": taints}
 
@@ -48,8 +51,8 @@ class History:
         queues = {leaf.split(".")[-1]: self._leaf() for leaf in self.leaves}
         if "tree" in self.on:
             parent = {"queues": {name: queues.pop(name) for name in "ab"}}
-            parent |= {"guaranteed": {"cpu": 8}} if self.sometimes("guarantees") else {}
-            parent |= {"max": {"cpu": 8}} if self.sometimes("maxima") else {}
+            parent |= {"guaranteed": {"cpu": 8 * self.size}} if self.sometimes("guarantees") else {}
+            parent |= {"max": {"cpu": 8 * self.size}} if self.sometimes("maxima") else {}
             parent |= {"preemption": "fence"} if self.sometimes("shields", 0.15) else {}
             queues["p"] = parent
         strategies = [
@@ -75,9 +78,10 @@ class History:
     def _leaf(self):
         pick, leaf = self.random.choice, {"bookings": {}} if self.bookings else {}
         if self.sometimes("guarantees", 0.8):
-            leaf["guaranteed"] = {"cpu": pick([1, 2, 4])} | ({"gpu": 1} if self.sometimes("gpus", 0.3) else {})
+            leaf["guaranteed"] = {"cpu": pick([1, 2, 4]) * self.size}
+            leaf["guaranteed"] |= {"gpu": self.size} if self.sometimes("gpus", 0.3) else {}
         if self.sometimes("maxima"):
-            leaf |= {"max": {"cpu": pick([4, 6, 8])}, "enforce_max_after": pick([None, 50])}
+            leaf |= {"max": {"cpu": pick([4, 6, 8]) * self.size}, "enforce_max_after": pick([None, 50])}
         if self.sometimes("limits", 0.3):
             leaf["max_jobs"] = pick([1, 2, 3])
         if self.sometimes("limits"):
@@ -112,6 +116,10 @@ class History:
         if self.sometimes("gpus"):
             resources["gpu"] = pick([0.25, 0.5, 0.7]) if self.sometimes("shares", 0.6) else pick([1, 1, 2])
         group = {"name": name, "count": pick([1, 1, 2, 3, 5]), "resources": resources}
+        if self.sometimes("crowds", 0.75):
+            group["count"] *= self.size
+        elif "crowds" in self.on:
+            group["resources"] = {name: ceil(amount * self.size) for name, amount in resources.items()}
         group["runtime"] = None if self.sometimes("endless", 0.6) else self.random.randrange(10, 400, 10)
         group |= {"time_limit": self.random.randrange(50, 500, 50)} if self.sometimes("time_limits", 0.85) else {}
         group |= {"preemptible": pick([False, "last"])} if self.sometimes("shields", 0.25) else {}

@@ -10,9 +10,8 @@ from collections import Counter
 import pytest
 
 from rota import testing
-from rota.model.decisions import Evict, Held, Start
 from tests.cases.audit import audit
-from tests.cases.case_format import Scenario
+from tests.engine import sparing
 from tests.engine.histories import History
 from tests.engine.watching import watch
 from tests.support.needs import REPOSITORY
@@ -23,6 +22,7 @@ BATCHES = pytest.mark.parametrize("seeds", SEED_BATCHES, ids=str)
 EARLY_STARTS = (3216, 3998, 6098)  # One claimant could start early, on room or a GPU that another counts on.
 UPHEAVALS = ("node_changes", "config_changes", "cancels", "drains")
 CONTEST = ("guarantees", "priorities")
+CROWDED = 4  # One seed in this many is run again with more tasks than a victim search can try every set of.
 
 
 def each(seeds, check, **features):
@@ -109,48 +109,18 @@ def _queue(config, path):
 
 @BATCHES
 def test_no_victim_could_have_been_spared(seeds):
+    verdicts = Counter()
+
     def check(history):
-        history.scenario["config"]["holds"] = 0
-        scenario = Scenario(history.scenario)
-        seen = watch(history.scenario)
-        for now, runs, holds, decisions, holds_after in seen.rounds:
-            # A start that was taken back had room when the victims were chosen, and no decision shows it.
-            if not (holds or now in seen.took_back or any(run.stopping for run in runs)):
-                _check_first_claim(scenario, runs, decisions, holds_after)
+        for claim in watch(history.scenario).claims:
+            for victim, needed in sparing.judge(claim):
+                assert needed is not False, (victim, claim.job, claim.cleared_at, claim.victims)
+                verdicts[needed] += 1
 
-    # Without these, a victim can be needed only for the room that it has on a node.
-    others = ["maxima", "limits", "shares", "shuffle", "bookings", "topology", "daemons", "fair_share"]
-    each(seeds, check, always=CONTEST, never=[*UPHEAVALS, *others])
-
-
-def _check_first_claim(scenario, runs, decisions, holds):
-    """Put each victim back, with its gang if that fell, and the claimant must no longer fit where it was put."""
-    used, victims = Counter(), []
-
-    def charge(job, task, node, sign):
-        for name, amount in scenario.jobs[job].tasks[task].request.items():
-            used[node, name] += sign * amount
-
-    for run in runs:
-        charge(run.job, run.task, run.node, +1)
-    for decision in decisions:
-        if isinstance(decision, Held):
-            break
-        if isinstance(decision, Start | Evict):
-            charge(decision.job, decision.task, decision.node, +1 if isinstance(decision, Start) else -1)
-            victims += [decision] if isinstance(decision, Evict) else []
-    if not victims or not holds or len({victim.cause for victim in victims} - {"gang"}) > 1:
-        return  # A victim in the claimant's own leaf may be what gives it a claim on the others (P2).
-    for node, kept in holds[0].nodes.items():
-        used.update({(node, name): amount / 1000 for name, amount in kept.items()})
-    broken = {victim.job for victim in victims if victim.cause == "gang"}
-    for victim in victims:
-        back = [each for each in victims if each is victim or each.job == victim.job in broken]
-        for task in back:
-            charge(task.job, task.task, task.node, +1)
-        assert any(amount > scenario.nodes[node].capacity.get(name, 0) for (node, name), amount in used.items()), victim
-        for task in back:
-            charge(task.job, task.task, task.node, -1)
+    # A slot or a drain may need a victim's room, and a claim does not show those.
+    each(seeds, check, always=CONTEST, never=["bookings", "drains"])
+    each(seeds[::CROWDED], check, always=[*CONTEST, "crowds"], never=["bookings", "drains"])
+    assert verdicts[None] <= verdicts[True], verdicts
 
 
 @BATCHES

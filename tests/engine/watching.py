@@ -5,6 +5,8 @@ from unittest.mock import patch
 
 from rota import testing
 from rota.engine.engine import Engine
+from rota.engine.evicting.handover import hand_over
+from tests.engine.sparing import Claim
 
 MOST_ROUNDS = 3000
 
@@ -12,9 +14,9 @@ MOST_ROUNDS = 3000
 @dataclass
 class Watch:
     events: list = field(default_factory=list)
-    rounds: list = field(default_factory=list)  # Of each: the time, the runs and holds before, decisions, holds after.
+    rounds: int = 0
     promises: list = field(default_factory=list)  # When it was made, the job, and the promised start.
-    took_back: set = field(default_factory=set)  # The instants at which a start was taken back before it was sent.
+    claims: list = field(default_factory=list)  # Those of `preempt`, `reclaim` and daemons.
     engine: Engine | None = None
 
     def find(self, kind, **keys):
@@ -30,16 +32,11 @@ def watch(scenario, *, recount=False, explain=False, budget=None):
             assert not recount or self.audit() == [], event
             return decisions
 
-        def _send(self):
-            seen.took_back.update([self._state.now] if self._state.withdrawn else [])
-            return super()._send()
-
         def decide(self, now, _=None):
-            seen.engine, before = self, (self.runs(), self.holds())
+            seen.engine, seen.rounds = self, seen.rounds + 1
             decisions = super().decide(now, budget)
-            seen.rounds.append((now, *before, decisions, self.holds()))
             assert not recount or self.audit() == [], decisions
-            assert len(seen.rounds) < MOST_ROUNDS, "it does not come to rest"
+            assert seen.rounds < MOST_ROUNDS, "it does not come to rest"
             for job in self.waiting_jobs() if explain else ():
                 wait = self.explain(job)
                 assert wait.message.endswith("."), wait
@@ -47,6 +44,33 @@ def watch(scenario, *, recount=False, explain=False, budget=None):
                     seen.promises.append((now, job, wait.promised))
             return decisions
 
-    with patch("rota.simulator.run.Engine", Watched):
+    def note_and_hand_over(fit, found):
+        # No decision shows a victim whose start is taken back, or which victims were chosen together.
+        if found.takings.steps and not found.takings.rule.fewest_first:
+            seen.claims.append(_claim(seen.engine, fit, found))
+        return hand_over(fit, found)
+
+    with (
+        patch("rota.simulator.run.Engine", Watched),
+        patch("rota.engine.evicting.preemption.hand_over", note_and_hand_over),
+        patch("rota.engine.evicting.daemons.hand_over", note_and_hand_over),
+    ):
         seen.events = testing.simulate(scenario).events
     return seen
+
+
+def _claim(engine, fit, found):
+    job, layout = fit.unit.job, found.layout
+    return Claim(
+        job=job.id,
+        queue=job.queue.path,
+        cleared_at=fit.start,
+        tasks=[(node.name, g.spec.resources) for node in layout for g, count in layout[node] for _ in range(count)],
+        victims=[(run.job.id, run.name) for run in found.takings.runs],
+        broken={step.victim.job.id for step in found.takings.steps if len(step.bundle) > 1},
+        bound_by_max=not fit.unit.daemon,
+        runs=engine.runs(),
+        holds=engine.holds(),
+        nodes=engine.nodes(),
+        queues=engine.queues(),
+    )
