@@ -36,7 +36,8 @@ def test_a_mirror_pages_resumes_backs_off_and_lists_again_after_410(tmp_path):
         ("9", web.Response(status=429, headers={"Retry-After": "1"})),
         ("9", notices(("ERROR", {"code": 410, "message": "too old"}))),
         (None, page("20", item("a", "6"), item("c", "15", uid="another"))),
-        ("20", notices()),
+        ("20", notices(("DELETED", item("a", "21") | {"spec": {"taints": 7}}))),
+        ("21", notices()),
     ]
     asked, changes, done = [], [], asyncio.Event()
 
@@ -72,7 +73,8 @@ def test_a_mirror_pages_resumes_backs_off_and_lists_again_after_410(tmp_path):
     asyncio.run(follow())
     assert [version for version, _ in asked] == [version for version, _ in script]
     assert asked[4][1] - asked[3][1] >= 1
-    assert changes == [(None, "a"), (None, "b"), (None, "c"), ("a", "a"), ("c", None), (None, "another"), ("b", None)]
+    assert changes[:4] == [(None, "a"), (None, "b"), (None, "c"), ("a", "a")]
+    assert changes[4:] == [("c", None), (None, "another"), ("b", None), ("a", None)]
 
 
 @pytest.mark.parametrize("source", ["plugin", "file"])

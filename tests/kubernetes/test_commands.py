@@ -119,4 +119,11 @@ def test_the_api_acts_for_a_user_only_where_the_chart_lets_it(lab, replicas, req
 )
 def test_what_a_batch_job_cannot_express_is_refused(group, cause):
     with pytest.raises(BadInput, match=cause):
-        job_manifest(JobRequest(tasks=(GroupRequest(command=("true",), **group),)), "image", None)
+        job_manifest(JobRequest(tasks=(GroupRequest(command=("true",), **group),)), "image", str)
+
+
+@pytest.mark.parametrize(("own", "expected"), [(None, "low"), (9, "high")])
+def test_a_groups_own_priority_goes_before_the_jobs(own, expected):
+    request = JobRequest(tasks=(GroupRequest(command=("true",), priority=own),), priority=1)
+    manifest = job_manifest(request, "image", {1: "low", 9: "high"}.get)
+    assert manifest["spec"]["template"]["spec"]["priorityClassName"] == expected

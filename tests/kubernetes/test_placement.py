@@ -111,7 +111,7 @@ def test_a_gangs_late_claims_get_different_volumes_that_are_large_enough(lab):
     late_class(lab)
     local_volume(lab, "small", "a", size="1Gi")
     local_volume(lab, "on-b", "b")
-    local_volume(lab, "on-c", "c")
+    local_volume(lab, "on-c", "c", size="9e30")
     lab.job(
         "store",
         pods=2,

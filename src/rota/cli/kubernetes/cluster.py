@@ -51,7 +51,7 @@ class KubernetesCluster:
     def submit(self, request: JobRequest) -> JobSummary:
         if not self._image:
             raise BadInput("On Kubernetes a job needs --image. To run a manifest, use kubectl apply.")
-        manifest = job_manifest(request, self._image, self._priority_class(request.priority))
+        manifest = job_manifest(request, self._image, self._priority_class)
         created = self._run(self._api.send("POST", TemplatedJob.path(self._namespace), manifest))
         (job,) = gather([], [decode(created, TemplatedJob)]).values()
         return self._last_seen.setdefault(job.id, job.summary())

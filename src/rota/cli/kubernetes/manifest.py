@@ -3,6 +3,7 @@
 import math
 import re
 import shlex
+from collections.abc import Callable
 
 from rota.drivers.kubernetes.jobs import marks
 from rota.drivers.kubernetes.objects.cluster import BatchJob
@@ -19,7 +20,7 @@ INDEX = "batch.kubernetes.io/job-completion-index"
 _KEPT_AFTER_END = 7 * DAY
 
 
-def job_manifest(request: JobRequest, image: str, priority_class: str | None) -> dict[str, object]:
+def job_manifest(request: JobRequest, image: str, priority_class: Callable[[int], str | None]) -> dict[str, object]:
     group = _only_group(request)
     name = request.name or shlex.join(group.command)[:60]
     minimum = group.count if request.gang else max(request.min, group.min)
@@ -31,6 +32,7 @@ def job_manifest(request: JobRequest, image: str, priority_class: str | None) ->
         marks.GANG: str(minimum) if minimum > 1 else None,
     }
     retries = request.retries if group.retries is None else group.retries
+    priority = request.priority if group.priority is None else group.priority
     fail_fast = minimum > 1 if request.fail_fast is None else request.fail_fast
     spec = {
         "completionMode": "Indexed",
@@ -43,7 +45,7 @@ def job_manifest(request: JobRequest, image: str, priority_class: str | None) ->
         "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]},
         "template": {
             "metadata": {"annotations": {key: value for key, value in annotations.items() if value}},
-            "spec": _pod_spec(group, image) | {"priorityClassName": priority_class},
+            "spec": _pod_spec(group, image) | {"priorityClassName": priority_class(priority)},
         },
     }
     slug = re.sub(r"[^a-z0-9]+", "-", (request.name or group.command[0].rpartition("/")[2]).lower())[:40].strip("-")

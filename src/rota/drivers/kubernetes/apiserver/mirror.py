@@ -113,12 +113,12 @@ class Mirror(Generic[T]):
             status = decode(notice.object, Status)
             raise ApiError(status.code, status.message)
         found = None if notice.type == "BOOKMARK" else self._read(notice.object)
-        self._version = (found or decode(notice.object, Object)).metadata.resource_version
-        if found and notice.type == "DELETED":
-            self._put(found)  # Its last state says how it ended.
-            self._changed(self._objects.pop(found.key), None)
-        elif found:
-            self._put(found)
+        subject = found or decode(notice.object, Object)
+        self._version = subject.metadata.resource_version
+        if found:
+            self._put(found)  # Even if it is deleted: its last state says how it ended.
+        if notice.type == "DELETED" or not found:
+            self._drop(subject.key)
 
     def _read(self, raw: Raw) -> T | None:
         try:
@@ -132,7 +132,7 @@ class Mirror(Generic[T]):
         key = new.key
         old = self._objects.get(key)
         if old and old.metadata.uid != new.metadata.uid:
-            self._changed(self._objects.pop(key), None)
+            self._drop(key)
             old = None
         if old is None or old.metadata.resource_version != new.metadata.resource_version:
             self._objects[key] = new
@@ -140,7 +140,11 @@ class Mirror(Generic[T]):
 
     def _keep_only(self, keys: set[str]) -> None:
         for key in [key for key in self._objects if key not in keys]:
-            self._changed(self._objects.pop(key), None)
+            self._drop(key)
+
+    def _drop(self, key: str) -> None:
+        if old := self._objects.pop(key, None):
+            self._changed(old, None)
 
     def _changed(self, old: T | None, new: T | None) -> None:
         for listener in self.listeners:

@@ -11,8 +11,10 @@ from rota.drivers.kubernetes.objects.storage import SELECTED_NODE, Claim, CsiNod
 from rota.drivers.kubernetes.placement.census import Census
 from rota.drivers.kubernetes.placement.neighbours import Check
 from rota.drivers.kubernetes.placement.rules import PodRules
+from rota.formats.errors import InputError
 from rota.formats.manifests.requests import Quantities, resource_list
 from rota.model.nodes import Node
+from rota.model.units import MAX_AMOUNT
 
 _ZONE_LABELS = {
     f"{prefix}/{level}": f"topology.kubernetes.io/{level}"
@@ -146,7 +148,10 @@ class Volumes:
 
 
 def _size(quantities: Quantities) -> int:
-    return resource_list(quantities).get("storage", 0)
+    try:
+        return resource_list(quantities).get("storage", 0)
+    except InputError:  # Kubernetes accepts amounts that are too large for rota to count.
+        return MAX_AMOUNT
 
 
 def _suits(volume: Volume, claim: Claim) -> bool:
