@@ -16,7 +16,7 @@ def shared_lab():
 def lab(shared_lab):
     """An idle server with 2 CPUs, which other tests use too."""
     yield shared_lab
-    shared_lab.clear()
+    shared_lab.server.cancel_live_jobs()
     shared_lab.apply_config(CONFIG)
     for booking in shared_lab.bookings().bookings:
         shared_lab.unbook(booking.name)

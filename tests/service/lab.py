@@ -8,6 +8,7 @@ from rota.model.wire.bookings import BookRequest, StageRequest
 from rota.model.wire.submissions import GroupRequest, JobRequest
 
 GROUP_KEYS = {"count", "each", "resources", "time_limit", "preemptible"}
+UNTIL_RELEASED = "until [ -e go-$ROTA_JOB_ID ]; do sleep 0.02; done"  # By `Lab.release`.
 
 
 def sh(script, **keys):
@@ -45,17 +46,12 @@ class Lab(Client):
 
     def block(self, cpus, **keys):
         """A running job that holds CPUs until `release`."""
-        job = self.add('until [ -e "go-$ROTA_JOB_ID" ]; do sleep 0.02; done', resources={"cpu": str(cpus)}, **keys)
+        job = self.add(UNTIL_RELEASED, resources={"cpu": str(cpus)}, **keys)
         assert self.wait(job, until="started").state == "running"
         return job
 
     def release(self, job):
         self.server.write(f"go-{job}", "")
-
-    def clear(self):
-        for job in list(self.jobs(state=["waiting", "running"], newest_first=True)):
-            self.cancel(job.id)
-            self.wait(job.id)
 
     def text(self, job, stream="stdout", **keys):
         return b"".join(chunk.data for chunk in self.logs(job, **keys) if chunk.stream == stream).decode()

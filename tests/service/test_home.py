@@ -18,7 +18,7 @@ from rota.service.machine.output import DROPPED
 from rota.service.records import JobRecord
 from rota.service.store.database import Database
 from rota.service.store.jobs import JobStore
-from tests.service.lab import sh
+from tests.service.lab import UNTIL_RELEASED, sh
 from tests.support.waiting import until
 
 
@@ -48,7 +48,7 @@ def test_a_backup_that_nobody_collects_leaves_no_file(tmp_path):
 
 
 def test_a_log_past_its_limit_gives_up_its_oldest_output_and_says_so(lab):
-    job = lab.add("head -c 4194304 /dev/urandom; until [ -e go-$ROTA_JOB_ID ]; do sleep 0.02; done; echo last")
+    job = lab.add(f"head -c 4194304 /dev/urandom; {UNTIL_RELEASED}; echo last")
     log = lab.server.home.logs / job / "main-0.stdout"
     until(lambda: log.exists() and log.stat().st_size == 2**22, "the first output")
     with log.open("ab") as file:

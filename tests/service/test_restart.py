@@ -11,7 +11,7 @@ from rota.model.errors import RotaError
 from rota.model.wire.cluster import DrainRequest
 from rota.service.store.database import Database
 from rota.service.store.schema import MIGRATIONS
-from tests.service.lab import booking
+from tests.service.lab import UNTIL_RELEASED, booking
 from tests.support.server import end_runs
 from tests.support.waiting import until
 
@@ -89,7 +89,7 @@ def test_a_backup_restores_waiting_jobs_and_running_ones_count_as_interrupted(ow
 
 def test_a_disk_that_takes_no_writes_refuses_new_work_and_loses_nothing(own_lab):
     lab = own_lab
-    running = lab.add("echo up; until [ -e go-$ROTA_JOB_ID ]; do sleep 0.02; done", resources=WHOLE)
+    running = lab.add(f"echo up; {UNTIL_RELEASED}", resources=WHOLE)
     waiting = lab.add(NOTE)
     until(lambda: lab.text(running), "the launch")
     unlimited = resource.prlimit(lab.server.process.pid, resource.RLIMIT_FSIZE)
@@ -111,7 +111,7 @@ def test_a_disk_that_takes_no_writes_refuses_new_work_and_loses_nothing(own_lab)
 
 def test_a_gang_whose_start_cannot_be_stored_waits_and_later_starts_whole(own_lab):
     lab = own_lab
-    running = lab.add("echo up; until [ -e go-$ROTA_JOB_ID ]; do sleep 0.02; done", resources=WHOLE)
+    running = lab.add(f"echo up; {UNTIL_RELEASED}", resources=WHOLE)
     gang = lab.add("echo $ROTA_ATTEMPT", count=2, gang=True)
     until(lambda: lab.text(running), "the launch")
     unlimited = resource.prlimit(lab.server.process.pid, resource.RLIMIT_FSIZE)
@@ -125,7 +125,7 @@ def test_a_gang_whose_start_cannot_be_stored_waits_and_later_starts_whole(own_la
 
 def test_a_running_job_is_adopted_even_if_its_owner_cannot_be_looked_up(own_lab):
     lab = own_lab
-    running = lab.add("echo up; until [ -e go-$ROTA_JOB_ID ]; do sleep 0.02; done; exit 7", resources=WHOLE)
+    running = lab.add(f"echo up; {UNTIL_RELEASED}; exit 7", resources=WHOLE)
     waiting = lab.add(NOTE)
     until(lambda: lab.text(running), "the launch")
     lab.server.kill()

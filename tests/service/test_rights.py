@@ -13,7 +13,7 @@ from rota.model.wire.cluster import DrainRequest
 from rota.service.callers import Credentials
 from rota.service.errors import ServiceError
 from rota.service.machine.accounts import Accounts
-from tests.service.lab import Lab, booking
+from tests.service.lab import UNTIL_RELEASED, Lab, booking
 from tests.support.needs import missing
 from tests.support.waiting import until
 
@@ -122,7 +122,7 @@ def test_an_open_stream_says_nothing_more_once_its_token_is_revoked(lab, path):
 
 def test_followed_logs_end_when_an_admin_stops_being_one(lab):
     lab.apply_config("root: {admin: {users: [boss]}}")
-    job = lab.add("echo before; until [ -e go-$ROTA_JOB_ID ]; do sleep 0.02; done; echo after")
+    job = lab.add(f"echo before; {UNTIL_RELEASED}; echo after")
     chunks = lab.as_user("boss").logs(job, follow=True)
     assert next(chunks).data == b"before\n"
     lab.apply_config("{}")

@@ -103,7 +103,7 @@ class Server:
     def cancel_live_jobs(self):
         """Return once they have all ended, so that the next test finds an idle server."""
         client = Client(home=self.home.folder)
-        for job in list(client.jobs(state=LIVE_STATES)):
+        for job in list(client.jobs(state=LIVE_STATES, newest_first=True)):  # So that none starts in another's room.
             client.cancel(job.id)
         until(lambda: not list(client.jobs(state=LIVE_STATES)), "the cancelled jobs to end")
 
