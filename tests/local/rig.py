@@ -2,13 +2,13 @@
 
 import asyncio
 import os
-import time
 from itertools import count
 from pathlib import Path
 
 import psutil
 
 from rota.drivers.local.driver import LocalDriver
+from rota.service.clock import wall_time
 from rota.service.driver import Launch
 from tests.support.server import end_runs
 from tests.support.waiting import until
@@ -80,13 +80,13 @@ class Rig:
             "umask": 0o022,
             "resources": {},
             "gpus": (),
-            "decided_at": int(time.time() * 1000),
+            "decided_at": wall_time(),
             "time_limit": None,
             "grace": 60_000,
             "stdout": str(self.folder / f"{run}.out"),
             "stderr": str(self.folder / f"{run}.err"),
         }
-        return Launch(run=run, job=str(run), task="main-0", **(defaults | fields))
+        return Launch(run=run, **(defaults | fields))
 
     def launch(self, script="", **fields):
         self.call("launch", launch := self.plan(script, **fields))

@@ -7,7 +7,7 @@ import pytest
 
 from rota.drivers.local import cgroups, supervisor
 from rota.drivers.local.cgroups import Cgroup, Hierarchy
-from rota.drivers.local.machine import Machine
+from rota.drivers.local.host import Host
 from tests.local.rig import processes_in
 
 GIBIBYTE = (1 << 30) * 1000
@@ -53,9 +53,9 @@ def test_tasks_go_beside_the_server_unless_that_would_escape_its_limit(tmp_path,
 
 def test_a_container_offers_only_what_it_is_limited_to(tmp_path, writable):
     fill(tmp_path, {"a/memory.max": f"{1 << 28}\n", "a/b/memory.max": f"{1 << 29}\n", "a/b/cpu.max": "100000 100000\n"})
-    resources = Machine(None, Hierarchy(tmp_path, tmp_path / "a/b")).resources
+    resources = Host(None, Hierarchy(tmp_path, tmp_path / "a/b")).resources
     assert (resources["cpu"], resources["memory"]) == (1000, GIBIBYTE // 4)
-    assert Machine(None, None).resources["cpu"] == len(os.sched_getaffinity(0)) * 1000
+    assert Host(None, None).resources["cpu"] == len(os.sched_getaffinity(0)) * 1000
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_container_offers_only_what_it_is_limited_to(tmp_path, writable):
 )
 def test_status_names_each_limit_that_is_advisory(tmp_path, writable, controllers, advisory):
     hierarchy = Hierarchy(fill(tmp_path, {"cgroup.subtree_control": controllers}), tmp_path)
-    said = [notice.partition(" are advisory")[0] for notice in Machine({}, hierarchy).notices() if "advisory" in notice]
+    said = [notice.partition(" are advisory")[0] for notice in Host({}, hierarchy).notices() if "advisory" in notice]
     assert said == ([f"Limits on {advisory}"] if advisory else [])
 
 

@@ -44,6 +44,11 @@ def test_a_jobs_default_name_has_its_program_and_none_of_its_arguments(command, 
     assert draft_job("1", Caller(user="ann"), JobRequest(tasks=(GroupRequest(command=command),))).name == name
 
 
+def test_why_says_once_that_a_job_reached_its_time_limit(lab):
+    job = lab.run(FOREVER, time_limit="50ms")
+    assert lab.why(job.id).message == f"Job {job.id} reached its time limit."
+
+
 def test_a_followed_log_comes_as_it_is_written(lab):
     job = lab.add("echo first; until [ -e second ]; do sleep 0.02; done; echo second")
     chunks = lab.logs(job, follow=True)

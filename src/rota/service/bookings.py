@@ -1,6 +1,5 @@
 """Asking for, listing and cancelling bookings on a caller's behalf."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -11,7 +10,7 @@ from rota.model.bookings import Booking, BookingAccepted, BookingRejected, Booki
 from rota.model.config import Access
 from rota.model.errors import BadInput
 from rota.model.events import BookingCancelled, BookingRequested
-from rota.model.occurrences import LAST_INSTANT, Occurrence, local_time, occurrences, span_of
+from rota.model.occurrences import LAST_INSTANT, Occurrence, describe_time, local_time, occurrences, span_of
 from rota.model.units import DAY, WEEK, Millis, format_duration
 from rota.model.wire import bookings as wire
 from rota.model.wire.base import ErrorCode, to_optional_time, to_quantities, to_time
@@ -71,7 +70,7 @@ def listing(world: World, caller: Caller, query: wire.BookingQuery) -> wire.Book
 
 
 def calendars(world: World, user: str) -> list[wire.Calendar]:
-    allowances = filter(None, (world.scheduler.engine.booking_allowance(queue, user) for queue in _calendars(world)))
+    allowances = filter(None, (world.scheduler.engine.booking_allowance(queue, user) for queue in _bookable(world)))
     return [wire.Calendar(queue=each.queue, capacity=to_quantities(each.capacity)) for each in allowances]
 
 
@@ -82,9 +81,9 @@ def drop_notices(world: World, user: str) -> Iterator[str]:
         if booking.request.user == user and booking.dropped:
             first, last = span_of(booking) if booking.slots else (0, 0)
             for start in (start for start in booking.dropped if start + last - first + DAY > now):
-                when = local_time(start, booking.request.zone)
+                when = describe_time(local_time(start, booking.request.zone))
                 yield (
-                    f"Your booking {booking.request.name} for {when:%a %d %b %Y %H:%M %Z} was dropped, "
+                    f"Your booking {booking.request.name} for {when} was dropped, "
                     f"because {booking.queue} no longer had the capacity."
                 )
 
@@ -117,27 +116,27 @@ def describe(booking: Booking, start: Millis, end: Millis) -> wire.Booking:
 
 def _spans(request: BookingRequest, occurrence: Occurrence) -> Iterator[wire.Span]:
     for slot in occurrence.slots:
-        total = Counter({name: amount * slot.count for name, amount in request.stages[slot.stage].resources.items()})
+        total = {name: amount * slot.count for name, amount in request.stages[slot.stage].resources.items()}
         yield wire.Span(start=to_time(slot.start), end=to_time(slot.end), resources=to_quantities(total))
 
 
-def _calendars(world: World) -> list[str]:
+def _bookable(world: World) -> list[str]:
     queues = world.scheduler.engine.queues()
     return [queue.path for queue in queues if queue.is_leaf and queue.config.bookings and not queue.closed]
 
 
 def _only_calendar(world: World, caller: Caller, name: str) -> str:
     engine = world.scheduler.engine
-    calendars = _calendars(world)
-    if len(calendars) > 1:
+    paths = _bookable(world)
+    if len(paths) > 1:
         held = [booking.queue for booking in engine.bookings() if booking.request.name == name]
-        usable = [path for path in calendars if engine.rights(path, caller.user, caller.groups).submit]
-        calendars = held or usable or calendars
-    if not calendars:
+        usable = [path for path in paths if engine.rights(path, caller.user, caller.groups).submit]
+        paths = held or usable or paths
+    if not paths:
         raise ServiceError("refused", "No queue has a calendar. Give one `bookings: {}` in rota.yaml.", "not_bookable")
-    if len(calendars) > 1:
-        raise BadInput(f"queue: name one of {', '.join(calendars)}")
-    return calendars[0]
+    if len(paths) > 1:
+        raise BadInput(f"queue: name one of {', '.join(paths)}")
+    return paths[0]
 
 
 def read_request(world: World, caller: Caller, asked: wire.BookRequest) -> BookingRequest:
@@ -186,9 +185,6 @@ def write_request(request: BookingRequest) -> wire.BookRequest:
         )
         for stage in request.stages
     )
-    every = (
-        None if request.every is None else {DAY: "day", WEEK: "week"}.get(request.every, format_duration(request.every))
-    )
     share = request.share_with
     return wire.BookRequest(
         name=request.name,
@@ -196,12 +192,20 @@ def write_request(request: BookingRequest) -> wire.BookRequest:
         earliest=to_time(request.earliest),
         deadline=to_time(min(request.deadline, LAST_INSTANT)),
         queue=request.queue,
-        every="weekday" if request.weekdays == _WEEKDAYS else every,
+        every=_write_period(request),
         zone=request.zone or "UTC",
         repeat=request.repeat,
         order=request.order,
         share_with=wire.Sharing(users=share.users, groups=share.groups) if share else None,
     )
+
+
+def _write_period(request: BookingRequest) -> str | None:
+    if request.every is None:
+        return None
+    if request.weekdays == _WEEKDAYS:
+        return "weekday"
+    return {DAY: "day", WEEK: "week"}.get(request.every) or format_duration(request.every)
 
 
 def refusal(request: BookingRequest, rejected: BookingRejected) -> ServiceError:

@@ -16,6 +16,8 @@ from rota.model.units import Millis, Resources
 
 LOG_LIMIT, _LOG_STEP = 2**30, 2**20
 
+How = Literal["exited", "stopped", "timed_out", "out_of_memory", "launch_failed", "interrupted"]
+
 
 def kept_from(size: int) -> int:
     """Where the output that is kept begins, in a log of this size. A driver may make a hole of what comes before."""
@@ -36,8 +38,6 @@ class Launch(Struct, frozen=True, kw_only=True):
     """One run of one task. The driver adds only the variables that show or hide GPUs."""
 
     run: int  # Never used twice in one home.
-    job: str
-    task: str
     account: Account | None  # None is the server's own.
     command: tuple[str, ...]
     cwd: str
@@ -61,7 +61,7 @@ class End(Struct, frozen=True, kw_only=True):
     """
 
     run: int
-    how: Literal["exited", "stopped", "timed_out", "out_of_memory", "launch_failed", "interrupted"]
+    how: How
     exit_code: int | None  # 128 + N for signal N; 126 or 127 if the launch failed.
     at: Millis
     message: str = ""

@@ -193,7 +193,8 @@ class Ledger:
         rule = _RULES[evict.cause]
         claimant = self.get(evict.claimant) if evict.claimant else None
         if claimant is None:
-            return f"evicted for a job {rule}" if rule.startswith("wh") else f"evicted {rule}"
+            describes_claimant = rule.startswith(("which", "whose"))
+            return f"evicted for a job {rule}" if describes_claimant else f"evicted {rule}"
         who = claimant.ref
         return f"evicted for job {who.id} ({who.name}, of {who.user} in {claimant.queue}), {rule}"
 

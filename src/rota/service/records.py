@@ -10,6 +10,12 @@ from rota.model.units import Millis, Resources
 from rota.model.wire.base import to_optional_time, to_quantities, to_time
 from rota.model.wire.jobs import Eviction, JobRef, JobSummary, State
 
+ENDED_BADLY: dict[State, str] = {
+    "failed": "failed",
+    "cancelled": "was cancelled",
+    "timed_out": "reached its time limit",
+}
+
 
 class TaskRecord(Struct, kw_only=True, omit_defaults=True, gc=False):
     """A task that has started at least once, and its latest run."""

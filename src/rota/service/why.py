@@ -11,19 +11,10 @@ from rota.model.wire.base import to_optional_time, to_time
 from rota.model.wire.jobs import BindingLimit, DryRun, Sooner, Why
 from rota.service.callers import Caller
 from rota.service.errors import ServiceError
-from rota.service.records import JobRecord
+from rota.service.records import ENDED_BADLY, JobRecord
 from rota.service.world import World
 from rota.simulator.forecast import Prospect, Snapshot, forecast, try_job
 from rota.simulator.sooner import Suggestion, sooner
-
-_STANDING = {
-    "waiting": "is being stopped",
-    "running": "is running",
-    "succeeded": "succeeded",
-    "failed": "failed",
-    "cancelled": "was cancelled",
-    "timed_out": "reached its time limit",
-}
 
 
 async def why(world: World, caller: Caller, record: JobRecord, look_ahead: bool) -> Why:
@@ -32,8 +23,9 @@ async def why(world: World, caller: Caller, record: JobRecord, look_ahead: bool)
     wait, status = engine.explain(record.spec.id), engine.job(record.spec.id)
     if wait is None or status is None:
         return Why(state=record.state, reason=None, message=_standing(record), evictions=record.evictions)
+    job, state = status.job, record.state  # As `wait` found it, since it may start during the forecast.
     # A forecast for this job alone says more about an unknown start, but gets no further through a long backlog.
-    job, state, cached = status.job, record.state, None if world.forecasts.are_cheap() else world.forecasts.current()
+    cached = None if world.forecasts.are_cheap() else world.forecasts.current()
 
     def question(snapshot: Snapshot) -> tuple[Estimate, Sequence[Suggestion]]:
         estimate = (cached or forecast(snapshot, job=job.id)).estimate(job.id)
@@ -47,8 +39,9 @@ async def why(world: World, caller: Caller, record: JobRecord, look_ahead: bool)
 async def dry_run(world: World, caller: Caller, job: Job) -> DryRun:
     def question(snapshot: Snapshot) -> tuple[Rejected | Prospect, Sequence[Suggestion]]:
         tried = try_job(snapshot, job)
-        waits = isinstance(tried, Prospect) and tried.wait is not None
-        return tried, sooner(snapshot, job, tried.estimate) if isinstance(tried, Prospect) and waits else ()
+        if isinstance(tried, Rejected) or tried.wait is None:
+            return tried, ()
+        return tried, sooner(snapshot, job, tried.estimate)
 
     world.scheduler.settle()
     tried, suggestions = await world.forecasts.ask(question)
@@ -66,9 +59,14 @@ def refusal(rejected: Rejected) -> ServiceError:
 
 
 def _standing(record: JobRecord) -> str:
-    detail = f": {record.verdict.message}" if record.verdict and record.verdict.message else ""
-    stopping = record.ended_at is None and record.verdict is not None
-    return f"Job {record.spec.id} {_STANDING['waiting' if stopping else record.state]}{detail}".rstrip(".") + "."
+    """For a job with no waiting task."""
+    if record.ended_at is not None:
+        standing = ENDED_BADLY.get(record.state, "succeeded")
+    else:
+        standing = "is running" if record.running and not record.verdict else "is being stopped"
+    message = record.verdict.message if record.verdict else None
+    detail = f": {message}" if message and message != standing else ""
+    return f"Job {record.spec.id} {standing}{detail}".rstrip(".") + "."
 
 
 def _without_forecast(wait: Wait) -> Estimate:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rota.formats.config import parse_config
 from rota.model.bookings import BookingRequest, Stage
 from rota.model.events import BookingRequested, DrainPlanned, Event
-from rota.model.jobs import Job, TaskGroup
+from rota.model.jobs import Job, Outcome, TaskGroup
 from rota.model.nodes import Drain, Node
 from rota.model.units import CPU, DAY, GPU, HOUR, MEMORY, MINUTE, ONE, Millis, Resources
 
@@ -69,6 +69,13 @@ class Plan(NamedTuple):
     job: Job
     runtime: Millis
     fails: bool = False
+
+    def ending(self) -> tuple[Millis, Outcome]:
+        """How long after its start a task ends if it is left alone, and how."""
+        limit = self.job.tasks[0].time_limit
+        if limit is not None and self.runtime > limit:
+            return limit, Outcome.TIMED_OUT
+        return self.runtime, Outcome.FAILED if self.fails else Outcome.FINISHED
 
 
 def draw_job(random: Random, job_id: str) -> Plan:

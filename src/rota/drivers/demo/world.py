@@ -16,7 +16,7 @@ from rota.model.jobs import Outcome
 from rota.model.units import HOUR, MINUTE, SECOND, Millis
 from rota.model.wire.jobs import LogChunk, LogQuery
 from rota.service.callers import Caller, Credentials
-from rota.service.clock import Clock
+from rota.service.clock import Clock, wall_time
 from rota.service.records import JobRecord
 from rota.service.world import World
 
@@ -51,7 +51,7 @@ class DemoWorld(World):
     kind = "demo"
 
     def __init__(self, speed: float, seed: int = 0) -> None:
-        self._clock = FastClock(Clock().now() - PAST, speed)
+        self._clock = FastClock(wall_time() - PAST, speed)
         super().__init__(Engine(lab.CONFIG, now=self._clock.now()), self._clock)
         self._random = Random(seed)
         self._ids = map(str, count(1))
@@ -84,12 +84,7 @@ class DemoWorld(World):
         for decision in decisions:
             match decision:
                 case Start(job, _, task):
-                    plan = self._plans[job]
-                    limit = plan.job.tasks[0].time_limit or plan.runtime
-                    outcome = Outcome.FAILED if plan.fails else Outcome.FINISHED
-                    self._end(
-                        job, task, min(plan.runtime, limit), Outcome.TIMED_OUT if plan.runtime > limit else outcome
-                    )
+                    self._end(job, task, *self._plans[job].ending())
                 case Evict():
                     self._end(decision.job, decision.task, decision.grace, Outcome.STOPPED)
                 case Cancel():

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rota.drivers.local import capacity
 from rota.drivers.local.cgroups import Hierarchy
-from rota.drivers.local.machine import Machine
+from rota.drivers.local.host import Host
 from rota.drivers.local.runs import Runs
 from rota.model.errors import RotaError
 from rota.model.jobs import Job
@@ -31,17 +31,17 @@ class LocalDriver:
         if (system := platform.system()) != "Linux":
             raise RotaError(f"jobs run only on Linux. On {system}, set ROTA_SERVER to a Linux machine's server.")
         self._folder = folder
-        self._machine = Machine(resources, Hierarchy.find())
+        self._host = Host(resources, Hierarchy.find())
         self._held: dict[int, tuple[int, ...]] = {}  # Each run's cards.
         self._gpu_wanted = False
         self._next_look: asyncio.TimerHandle | None = None
 
     def node(self) -> Node:
-        return self._machine.node()
+        return self._host.node()
 
     async def start(self, listener: Listener, unfinished: Sequence[Launch]) -> None:
         self._listener = listener
-        self._runs = Runs(self._folder, self._machine.cgroups, self._ended)
+        self._runs = Runs(self._folder, self._host.cgroups, self._ended)
         self._runs.adopt([self._with_gpus(launch) for launch in unfinished])
         self._look_at_gpus()
 
@@ -55,7 +55,7 @@ class LocalDriver:
         self._runs.forget(run)
 
     def refusal(self, job: Job) -> str | None:
-        return capacity.refusal(job, replace(self.node(), resources=self._machine.usable()))
+        return capacity.refusal(job, replace(self.node(), resources=self._host.usable()))
 
     def watch_gpus(self, wanted: bool) -> None:
         self._gpu_wanted = wanted
@@ -64,11 +64,11 @@ class LocalDriver:
 
     def cards(self) -> Sequence[Card]:
         self._look_at_gpus()
-        return self._machine.cards()
+        return self._host.cards()
 
     def notices(self) -> Sequence[str]:
         shortages = dict.fromkeys(self._runs.postponed.values())
-        return [*self._machine.notices(), *(f"Tasks cannot start for now: {cause}." for cause in shortages)]
+        return [*self._host.notices(), *(f"Tasks cannot start for now: {cause}." for cause in shortages)]
 
     async def close(self) -> None:
         if self._next_look:
@@ -78,19 +78,19 @@ class LocalDriver:
     def _with_gpus(self, launch: Launch) -> Launch:
         if launch.gpus:
             self._held[launch.run] = launch.gpus
-        return replace(launch, env={**launch.env, "CUDA_VISIBLE_DEVICES": self._machine.visible_devices(launch.gpus)})
+        return replace(launch, env={**launch.env, "CUDA_VISIBLE_DEVICES": self._host.visible_devices(launch.gpus)})
 
     def _ended(self, end: End) -> None:
         self._held.pop(end.run, None)
         self._listener.run_ended(end)
 
     def _look_at_gpus(self) -> None:
-        before = self._machine.obstacles.keys()
-        self._machine.look_at_gpus(held={index for indexes in self._held.values() for index in indexes})
+        before = self._host.obstacles.keys()
+        self._host.look_at_gpus(held={index for indexes in self._held.values() for index in indexes})
         if self._next_look:
             self._next_look.cancel()
-        if self._machine.has_gpus and (self._gpu_wanted or self._machine.may_come_free()):
+        if self._host.has_gpus and (self._gpu_wanted or self._host.may_come_free()):
             pause = _LOOK_OFTEN if self._gpu_wanted else _LOOK_SELDOM
             self._next_look = asyncio.get_running_loop().call_later(pause, self._look_at_gpus)
-        if self._machine.obstacles.keys() != before:
+        if self._host.obstacles.keys() != before:
             self._listener.node_changed(self.node())

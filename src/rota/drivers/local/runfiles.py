@@ -10,17 +10,14 @@ which the first claims, so a disk that fills up later cannot lose an exit code.
 
 import errno
 import os
-import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from rota.model.units import Millis
-
-How = Literal["exited", "stopped", "timed_out", "out_of_memory", "launch_failed", "interrupted"]
+from rota.service.driver import How
 
 _LONGEST_MESSAGE = 500  # Even with every character escaped, the record stays within a block.
 
@@ -104,10 +101,6 @@ class RunFiles:
     def remove(self) -> None:
         self._line.unlink(missing_ok=True)
         self._record.unlink(missing_ok=True)
-
-
-def now() -> Millis:
-    return time.time_ns() // 1_000_000
 
 
 def send_stop(line: int, stop: Stop) -> None:

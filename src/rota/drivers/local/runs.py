@@ -17,8 +17,9 @@ from rota.drivers.local import tree
 from rota.drivers.local.launch import CANNOT_RUN
 from rota.drivers.local.orders import Order
 from rota.drivers.local.pool import Supervisors
-from rota.drivers.local.runfiles import Ending, Prepared, Record, RunFiles, Stop, now, send_stop
+from rota.drivers.local.runfiles import Ending, Prepared, Record, RunFiles, Stop, send_stop
 from rota.model.units import SECOND, Millis
+from rota.service.clock import wall_time
 from rota.service.driver import End, Launch
 
 # These pass, and are no fault of the task's: failing it would only fail the whole queue, one task after another.
@@ -75,7 +76,7 @@ class Runs:
             send_stop(followed.line, Stop(grace))
         elif self.postponed.pop(run, None):
             self._timers.pop(run).cancel()
-            self._end_soon(run, Ending(at=now(), how="stopped"))
+            self._end_soon(run, Ending(at=wall_time(), how="stopped"))
 
     def forget(self, run: int) -> None:
         self._files(run).remove()
@@ -97,7 +98,7 @@ class Runs:
         if record.ending:
             self._end(launch.run, record.ending)
         elif self._rebooted_since(launch, record):
-            self._end(launch.run, Ending(at=now(), how="interrupted", message="interrupted by a reboot"))
+            self._end(launch.run, Ending(at=wall_time(), how="interrupted", message="interrupted by a reboot"))
         elif record.launched:
             self._clear_up(launch.run, record)
         else:
@@ -126,7 +127,7 @@ class Runs:
         self._follow(_Followed(launch, line, supervisor))
 
     def _fail(self, launch: Launch, cause: str) -> None:
-        failure = Ending(at=now(), how="launch_failed", exit_code=CANNOT_RUN, message=f"cannot start: {cause}")
+        failure = Ending(at=wall_time(), how="launch_failed", exit_code=CANNOT_RUN, message=f"cannot start: {cause}")
         self._end_soon(launch.run, failure)
 
     def _postpone(self, launch: Launch, cause: str) -> None:
@@ -156,7 +157,7 @@ class Runs:
         elif record.launched:
             self._clear_up(run, record)
         elif followed.stopping:
-            self._end(run, Ending(at=now(), how="stopped"))
+            self._end(run, Ending(at=wall_time(), how="stopped"))
         else:
             self.forget(run)
             self._postpone(followed.launch, "no supervisor starts; the server's log may say why")
@@ -166,7 +167,7 @@ class Runs:
         if tree.kill_strays(self._files(run).stem, record.prepared.cgroup if record.prepared else None):
             self._later(run, tree.KILL_AGAIN_AFTER, lambda: self._clear_up(run, record))
         else:
-            self._end(run, Ending(at=now(), how="interrupted", message="interrupted: its supervisor was killed"))
+            self._end(run, Ending(at=wall_time(), how="interrupted", message="interrupted: its supervisor was killed"))
 
     def _end(self, run: int, ending: Ending) -> None:
         self._report(End(run=run, how=ending.how, exit_code=ending.exit_code, at=ending.at, message=ending.message))

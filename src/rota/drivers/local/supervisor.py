@@ -18,9 +18,10 @@ from rota.drivers.local.cgroups import Cgroup, Hierarchy, machine_memory_kills
 from rota.drivers.local.launch import CANNOT_RUN, HANDLED_SIGNALS, Child, spawn
 from rota.drivers.local.logs import Log
 from rota.drivers.local.orders import Order, receive_order
-from rota.drivers.local.runfiles import Ending, How, Launched, RunFiles, now, receive_stops
+from rota.drivers.local.runfiles import Ending, Launched, RunFiles, receive_stops
 from rota.model.units import MEMORY, SECOND, Millis, describe_amount
-from rota.service.driver import Launch
+from rota.service.clock import wall_time
+from rota.service.driver import How, Launch
 
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # The command itself, or a child of its shell.
 _SHUT_DOWN = "interrupted by a shutdown, or by a signal to its supervisor"
@@ -77,7 +78,7 @@ def _run(order: Order, line: int, signals: _Signals) -> Ending:
             child = _spawn_within(cgroup, launch, cleanup)
         except OSError as error:
             tree.kill_descendants()  # The failure may have come just after the command started.
-            return Ending(at=now(), how="launch_failed", exit_code=CANNOT_RUN, message=f"cannot start: {error}")
+            return Ending(at=wall_time(), how="launch_failed", exit_code=CANNOT_RUN, message=f"cannot start: {error}")
 
         outputs = dict(zip((child.stdout, child.stderr), logs, strict=True))
         how, status = _Watch(launch, child.pid, cgroup, outputs).until_gone(line, signals)
@@ -87,7 +88,7 @@ def _run(order: Order, line: int, signals: _Signals) -> Ending:
             how, message = _explain_failure(launch, status, cgroup, kills_before)
         else:
             message = _SHUT_DOWN if how == "interrupted" else ""
-        return Ending(at=now(), how=how, exit_code=status if status >= 0 else 128 - status, message=message)
+        return Ending(at=wall_time(), how=how, exit_code=status if status >= 0 else 128 - status, message=message)
 
 
 def _spawn_within(cgroup: Cgroup | None, launch: Launch, cleanup: ExitStack) -> Child:

@@ -8,9 +8,8 @@ from rota.model.jobs import Job
 from rota.service.callers import Caller
 from rota.service.driver import Driver
 from rota.service.errors import ServiceError
-from rota.service.machine.dependencies import ENDED_BADLY
 from rota.service.machine.drafts import privileges_wanted
-from rota.service.records import JobRecord
+from rota.service.records import ENDED_BADLY, JobRecord
 from rota.service.why import refusal
 
 

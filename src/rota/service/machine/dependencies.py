@@ -6,11 +6,9 @@ from msgspec.structs import replace
 
 from rota.model.events import JobCancelled, JobUpdated
 from rota.model.jobs import Job
-from rota.service.records import JobRecord, Verdict
+from rota.service.records import ENDED_BADLY, JobRecord, Verdict
 from rota.service.scheduler import Scheduler
 from rota.service.store.journal import Journal
-
-ENDED_BADLY = {"failed": "failed", "cancelled": "was cancelled", "timed_out": "reached its time limit"}
 
 
 class Dependencies:

@@ -4,12 +4,12 @@ from rota.model.jobs import Outcome, task_name
 from rota.model.wire.submissions import JobRequest
 from rota.service.driver import End
 from rota.service.machine.launches import group_request
-from rota.service.records import JobRecord, Verdict
+from rota.service.records import ENDED_BADLY, JobRecord, Verdict
 
 TIMED_OUT_CODE = 124  # As with `timeout`.
 
 _PHRASES = {
-    "timed_out": "reached its time limit",
+    "timed_out": ENDED_BADLY["timed_out"],
     "out_of_memory": "ran out of memory",
     "launch_failed": "could not be launched",
     "interrupted": "was interrupted",
@@ -48,7 +48,7 @@ def early_verdict(record: JobRecord, request: JobRequest, name: str, outcome: Ou
     if outcome != Outcome.FINISHED:
         return None
     if request.enough is not None and record.succeeded >= request.enough:
-        return Verdict("succeeded", f"{record.succeeded} tasks succeeded, which is enough", 0)
+        return Verdict("succeeded", f"{record.succeeded} of {record.size} tasks succeeded, which is enough", 0)
     group, _ = group_request(request, name)
     if group.completes_job:
         tasks = (
@@ -61,7 +61,7 @@ def early_verdict(record: JobRecord, request: JobRequest, name: str, outcome: Ou
 
 def final_verdict(record: JobRecord, request: JobRequest) -> Verdict | None:
     """Success in spite of failed tasks, where the job needs only some."""
-    if record.failed and request.needed is not None and record.succeeded >= request.needed:
+    if request.needed is not None and record.succeeded >= request.needed:
         return Verdict("succeeded", f"{record.succeeded} of {record.size} tasks succeeded", 0)
     return None
 

@@ -33,8 +33,6 @@ def make_launch(
     assert task.started_at is not None
     return Launch(
         run=task.run,
-        job=job.id,
-        task=name,
         account=account,
         command=command_of(group, index),
         cwd=str(PurePosixPath(folder, group.cwd)) if group.cwd else folder,

@@ -61,15 +61,8 @@ class Runner:
         for run, (record, name) in list(self._runs.items()):
             stops_at = record.tasks[name].stops_at
             if not processes_may_exist:
-                self.run_ended(
-                    End(
-                        run=run,
-                        how="interrupted",
-                        exit_code=None,
-                        at=now,
-                        message="was running when the backup was made",
-                    )
-                )
+                message = "was running when the backup was made"
+                self.run_ended(End(run=run, how="interrupted", exit_code=None, at=now, message=message))
             elif stops_at is not None:
                 self._driver.stop(run, max(0, stops_at - now))
 
@@ -89,12 +82,13 @@ class Runner:
         self._journal.note_job(record, order.task)
         if isinstance(order, Evict):
             self._output.note(order.job, order.task, f"{task.message}. It keeps its place in line.")
+        loop = asyncio.get_running_loop()
         if task.run in self._to_launch:
             del self._to_launch[task.run]
-            self._report_soon(End(run=task.run, how="stopped", exit_code=None, at=now))
+            loop.call_soon(self.run_ended, End(run=task.run, how="stopped", exit_code=None, at=now))
         else:
             # After the save that is now due, so that a restart knows why it stopped; but also if that save fails.
-            asyncio.get_running_loop().call_soon(self._driver.stop, task.run, order.grace)
+            loop.call_soon(self._driver.stop, task.run, order.grace)
 
     def saved(self) -> None:
         """Everything noted so far is on disk."""
@@ -178,6 +172,3 @@ class Runner:
             raise ServiceError("not_found", "its environment was not in the backup. Submit it again.")
         self._requests[record.number] = request
         return request
-
-    def _report_soon(self, end: End) -> None:
-        asyncio.get_running_loop().call_soon(self.run_ended, end)

@@ -3,16 +3,16 @@
 import asyncio
 from contextlib import suppress
 
-from rota.model.units import HOUR, SECOND
+from rota.model.units import HOUR, SECOND, Millis
 from rota.service.errors import ServiceError
 from rota.service.machine.output import Output
-from rota.service.machine.past import prune
 from rota.service.scheduler import Scheduler
 from rota.service.store.database import Database
 from rota.service.store.jobs import JobStore
 from rota.service.store.journal import Journal
 
 TIDY_AFTER_SECONDS = 1.0
+BATCH = 200  # Jobs that are pruned between two turns of the loop.
 
 
 class Upkeep:
@@ -49,7 +49,17 @@ class Upkeep:
             self._prune_due.clear()
             keep = self._scheduler.engine.config.keep_finished
             with suppress(ServiceError):
-                await prune(self._store, self._scheduler.ledger, self._output, max(0, self._scheduler.now() - keep))
+                await self._prune(before=max(0, self._scheduler.now() - keep))
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(max(keep, SECOND), HOUR) / SECOND):
                     await self._prune_due.wait()
+
+    async def _prune(self, before: Millis) -> None:
+        while numbers := self._store.ended_before(before, BATCH):
+            # Logs go first: they free the disk, and a crash must not leave any that no job points to.
+            for number in numbers:
+                await asyncio.to_thread(self._output.remove, str(number))
+                self._scheduler.ledger.forget(str(number))
+            self._store.delete(numbers)
+        while self._store.delete_runs_before(before, 10 * BATCH):
+            await asyncio.sleep(0)

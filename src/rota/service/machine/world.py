@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rota.engine.engine import Engine
 from rota.engine.protocols import PluginLoader
-from rota.formats.config import format_config, parse_config
+from rota.formats.config import parse_config
 from rota.home import Home
 from rota.model.bookings import BookingAccepted, BookingChanged, BookingForgotten
 from rota.model.config import Config
@@ -26,11 +26,12 @@ from rota.service.clock import Clock
 from rota.service.driver import Card, Driver
 from rota.service.errors import ServiceError
 from rota.service.fields import read_time
-from rota.service.machine import admission, past
+from rota.service.machine import admission
 from rota.service.machine.accounts import Accounts
 from rota.service.machine.dependencies import Dependencies
 from rota.service.machine.drafts import draft_job
 from rota.service.machine.endings import final_verdict
+from rota.service.machine.history import history_page
 from rota.service.machine.launches import group_request
 from rota.service.machine.output import Output
 from rota.service.machine.restart import restore
@@ -196,7 +197,7 @@ class Machine(World):
     async def apply_config(self, caller: Caller, config: Config) -> None:
         self._journal.require_room()
         self.scheduler.tell(ConfigChanged(config))
-        self._journal.note_setting("config", format_config(config))
+        self._journal.note_setting("config", self.config_text())
         self._save_change()
         self._upkeep.prune_soon()
 
@@ -218,7 +219,7 @@ class Machine(World):
     async def history(self, query: HistoryQuery) -> HistoryPage:
         self._journal.try_to_save()
         since = read_time("since", query.since, 0)
-        return await asyncio.to_thread(past.history_page, self._store, since, query.cursor or 0, query.limit)
+        return await asyncio.to_thread(history_page, self._store, since, query.cursor or 0, query.limit)
 
     def tokens(self) -> Tokens:
         return self._tokens

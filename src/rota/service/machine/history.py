@@ -1,6 +1,5 @@
-"""Ended jobs: giving them to a simulation, and pruning them."""
+"""Ended jobs, in the detail that a simulation needs to replay them."""
 
-import asyncio
 from collections import defaultdict
 from statistics import mean
 
@@ -8,12 +7,8 @@ from rota.model.jobs import split_task_name
 from rota.model.units import Millis, format_duration
 from rota.model.wire.base import to_quantities, to_time
 from rota.model.wire.cluster import HistoryPage, PastGroup, PastJob
-from rota.service.ledger import Ledger
-from rota.service.machine.output import Output
 from rota.service.records import JobRecord
 from rota.service.store.jobs import JobStore
-
-BATCH = 200  # Jobs that are pruned between two turns of the loop.
 
 
 def history_page(store: JobStore, since: Millis, first: int, limit: int) -> HistoryPage:
@@ -24,17 +19,6 @@ def history_page(store: JobStore, since: Millis, first: int, limit: int) -> Hist
         if job := _past_job(record):
             page.append(job)
     return HistoryPage(jobs=page)
-
-
-async def prune(store: JobStore, ledger: Ledger, output: Output, before: Millis) -> None:
-    while numbers := store.ended_before(before, BATCH):
-        # Logs go first: they free the disk, and a crash must not leave any that no job points to.
-        for number in numbers:
-            await asyncio.to_thread(output.remove, str(number))
-            ledger.forget(str(number))
-        store.delete(numbers)
-    while store.delete_runs_before(before, 10 * BATCH):
-        await asyncio.sleep(0)
 
 
 def _past_job(record: JobRecord) -> PastJob | None:

@@ -17,7 +17,7 @@ from rota.service.driver import Card
 _MEBIBYTE = 1 << 20
 
 
-class Machine:
+class Host:
     def __init__(self, resources: Resources | None, hierarchy: Hierarchy | None) -> None:
         gpus, self._nvml_fault = find_gpus()
         offered = {**_detect(len(gpus), hierarchy), **(resources or {})}
