@@ -19,6 +19,11 @@ class Home(NamedTuple):
         return self.folder / "server.lock"
 
     @property
+    def start_lock(self) -> Path:
+        """Locked by the command that is starting a server."""
+        return self.folder / "start.lock"
+
+    @property
     def server_log(self) -> Path:
         """The output of a server that a command started."""
         return self.folder / "server.log"

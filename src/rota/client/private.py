@@ -22,7 +22,7 @@ def start_server(home: Home, answers: Callable[[], bool]) -> bool:
         raise RotaError(f"{home.folder} is a file. ROTA_HOME names the folder for a server's state.")
     home.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # First commands take turns, so that only one starts a server, and only it reads the cause of a failure.
-    with (home.folder / "start.lock").open("a") as turn:
+    with home.start_lock.open("a") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         for _ in _ticks(_START_SECONDS):
             if answers():
