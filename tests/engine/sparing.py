@@ -1,7 +1,6 @@
 """P6 by plain arithmetic: with any victim put back, its claimant no longer fits where it was put."""
 
 from collections import Counter
-from os.path import commonprefix
 from typing import NamedTuple
 
 from rota.model.units import GPU, ONE
@@ -75,7 +74,7 @@ def _may_give_the_claim(claim, victim, victims):
     """A victim near the claimant may be what brings it within the guarantee that it holds against others (P2)."""
 
     def nearness(run):
-        return len(commonprefix([claim.queue.split("."), run.queue.split(".")]))
+        return sum(_is_under(claim.queue, top.path) and _is_under(run.queue, top.path) for top in claim.queues)
 
     return any(nearness(other) < nearness(victim) for other in victims)
 

@@ -137,7 +137,7 @@ class Pass:
     def _pass_over(self, job: JobState, short_of_room: Unit | None) -> None:
         state, leaf = self._state, job.queue
         self._note_passing(leaf)
-        if (hold := job.hold) and is_due(state, hold) and not awaits_a_stop(state, hold):
+        if (hold := job.hold) and is_due(state, hold) and not awaits_a_stop(job, hold.layout, state.now):
             give_up(state, hold)  # Its room is there, so something else stops it (H1).
         elif short_of_room and not hold and try_hold(state, short_of_room):
             pass

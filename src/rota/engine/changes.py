@@ -1,24 +1,21 @@
-"""Changes to what the jobs stand on: the configuration, the cluster's size, the calendar and usage history."""
+"""Changes to what the jobs stand on: the configuration, the cluster's size and the calendar."""
 
+from rota.engine.history import all_accounts, bring_history_up
 from rota.engine.placing.holding import give_up
-from rota.engine.queues.accounts import Account
 from rota.engine.queues.order import Fair
 from rota.engine.room.least_stranded import LeastStranded
 from rota.engine.room.node_order import ByFullness, NodeOrder
 from rota.engine.state import State
 from rota.engine.work.arrivals import judge_again
 from rota.engine.work.claims import dissolve_all
-from rota.engine.work.judging import former_queue
 from rota.engine.work.lining import requeue
 from rota.engine.work.moving import moving
-from rota.engine.work.run_times import RunTimes
 from rota.model.config import Config
-from rota.model.events import History
 
 
 def configure(state: State, config: Config) -> None:
     take_in_cluster_size(state)
-    _bring_history_up(state)
+    bring_history_up(state)
     former = state.config
     with moving(state, list(state.jobs.values())):
         state.config = config
@@ -27,7 +24,7 @@ def configure(state: State, config: Config) -> None:
         for listener in state.hooks.configure(config.plugins):
             for run in (run for node in state.index.nodes.values() for run in node.runs):
                 listener(run)
-        for account in _accounts(state):
+        for account in all_accounts(state):
             account.past_at = state.now
     if (config.node_order, config.node_weights) != (former.node_order, former.node_weights):
         state.index.set_order(_node_order(config))
@@ -48,7 +45,7 @@ def take_in_cluster_size(state: State) -> None:
         return
     state.sized_at = state.index.version
     if (totals := dict(+state.index.totals)) != state.tree.totals:
-        _bring_history_up(state)
+        bring_history_up(state)
         state.tree.resize(totals)
         for queue in state.tree.queues.values():
             queue.ranking = None
@@ -76,47 +73,7 @@ def replan_holds(state: State) -> None:
         hold.stale = True
 
 
-def history(state: State) -> History:
-    scale, half_life, queues = state.tree.scale, state.config.usage_half_life, state.tree.queues.items()
-    if not half_life:
-        return History(state.now, run_times=dict(state.run_times.past), patience=dict(state.responsive.remembered))
-    shares = {path: queue.share_over_time(state.now, scale, half_life) for path, queue in queues}
-    users = {
-        path: {name: user.share_over_time(state.now, scale, half_life) for name, user in queue.users.items()}
-        for path, queue in queues
-        if queue.users
-    }
-    return History(state.now, shares, users, dict(state.run_times.past), dict(state.responsive.remembered))
-
-
-def restore_history(state: State, past: History) -> None:
-    """Nothing counts as used between `past.at` and now. Queues that a rule had made get theirs when they return."""
-    half_life = state.config.usage_half_life
-    kept = 0.5 ** (max(state.now - past.at, 0) / half_life) if half_life else 0
-    state.run_times = RunTimes(past.run_times)
-    state.responsive.remembered = dict(past.patience)
-    for path, share in past.queue_shares.items():
-        queue = state.tree.queues.get(path) or former_queue(state, path)
-        if queue.retired and path not in state.tree.queues:
-            continue
-        state.tree.adopt(queue)
-        users = past.user_shares.get(path, {})
-        accounts = [(queue, share), *((queue.users.setdefault(name, Account()), s) for name, s in users.items())]
-        for account, value in accounts:
-            account.past, account.past_at = value * kept, state.now
-
-
 def _node_order(config: Config) -> NodeOrder:
     if config.node_order == "least-stranded":
         return LeastStranded()
     return ByFullness(pack=config.node_order == "pack", weights=config.node_weights)
-
-
-def _accounts(state: State) -> list[Account]:
-    return [account for queue in state.tree.queues.values() for account in (queue, *queue.users.values())]
-
-
-def _bring_history_up(state: State) -> None:
-    if half_life := state.config.usage_half_life:
-        for account in _accounts(state):
-            account.bring_up_to(state.now, state.tree.scale, half_life)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from rota.engine import changes
 from rota.engine.evicting.shuffle import next_shuffle, rouse_shuffle
+from rota.engine.history import history
 from rota.engine.intake import take_in
 from rota.engine.protocols import PluginLoader
 from rota.engine.reports import status
@@ -155,7 +156,7 @@ class Engine:
         return self._state.tree.nearest(full_path(queue)).rights(user, groups)
 
     def history(self) -> History:
-        return changes.history(self._sized())
+        return history(self._sized())
 
     def predict_run_time(self, job: Job, group: TaskGroup) -> Millis | None:
         """From the user's finished tasks, and never above the time limit; None with nothing to go on."""

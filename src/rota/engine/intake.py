@@ -3,10 +3,10 @@
 from typing import assert_never
 
 from rota.engine import changes
-from rota.engine.reports.snapshot import restore_holds
+from rota.engine.history import restore_history
 from rota.engine.state import State
 from rota.engine.work import arrivals, endings
-from rota.engine.work.adopting import adopt
+from rota.engine.work.adopting import adopt, restore_holds
 from rota.engine.work.claims import dissolve_all
 from rota.engine.work.lining import requeue
 from rota.model import events
@@ -41,7 +41,7 @@ def take_in(state: State, event: events.Event) -> None:
     elif isinstance(event, events.ConfigChanged):
         changes.configure(state, event.config)
     elif isinstance(event, events.History):
-        changes.restore_history(state, event)
+        restore_history(state, event)
     elif isinstance(event, events.FiltersChanged):
         changes.replan_holds(state)
     elif isinstance(event, OfJob):

@@ -15,8 +15,8 @@ from rota.engine.placing.starting import start_within
 from rota.engine.room import devices
 from rota.engine.room.nodes import NodeState
 from rota.engine.room.vectors import Amounts
-from rota.engine.work.holds import Parts
-from rota.engine.work.jobs import Group, JobState, Run
+from rota.engine.work.holds import Parts, shapes_of, total_of
+from rota.engine.work.jobs import Group, JobState, Run, by_priority
 from rota.engine.work.lining import requeue
 from rota.engine.work.units import Unit
 from rota.model.units import FOREVER, GPU, ONE, Millis
@@ -45,7 +45,7 @@ class Pieces:
             return 0
         named = {name: amount for name, amount in group.shape.request.resources.items() if name in booked.resources}
         taken = self._state.slots.taken(self._booking, node, self._time)
-        taken += sum(other.shape.request.vector * count for other, count in pencilled)
+        taken += total_of(pencilled)
         seats = self._state.lanes.amounts(named).times_in(booked.vector - taken) if named else 0
         if seats and group.shape.gpu and GPU in named:
             return min(seats, self._on_devices(node, group, pencilled))
@@ -56,7 +56,7 @@ class Pieces:
         if self._has_shares:
             return FOREVER  # The calendar has packed those itself.
         loads = [0] * (self.on_node[node].resources[GPU] // ONE)
-        others = [*self._state.slots.tasks_in(self._booking, node, self._time), *((g.shape, n) for g, n in pencilled)]
+        others = [*self._state.slots.tasks_in(self._booking, node, self._time), *shapes_of(pencilled)]
         requests = [shape.gpu for shape, count in others if shape.gpu for _ in range(count)]
         return devices.seats(loads, group.shape.gpu) if devices.pack(loads, requests) else 0
 
@@ -82,7 +82,7 @@ def end_slots(state: State) -> None:
 
 
 def serve_bookings(state: State) -> None:
-    for job in sorted(state.booked, key=lambda job: (-job.spec.priority, job.serial)):
+    for job in sorted(state.booked, key=by_priority):
         booking = job.spec.booking or ""
         if not state.slots.any_left(booking):
             requeue(state, job)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from rota.engine.room.nodes import Beside, NodeState
+from rota.engine.room.nodes import Beside, NodeState, total_request
 from rota.engine.room.vectors import Vector
-from rota.engine.work.holds import Hold, Parts
+from rota.engine.work.holds import Hold, Parts, total_of
 from rota.engine.work.jobs import Group, Run
 from rota.engine.work.units import Unit
 from rota.model.bookings import Piece
@@ -74,7 +74,7 @@ class Slots:
         return [*((run.shape, 1) for run in running), *((claim.shape, claim.count) for claim in coming)]
 
     def taken(self, booking: str, node: NodeState, time: Millis) -> Vector:
-        return sum(shape.request.vector * count for shape, count in self.tasks_in(booking, node, time))
+        return total_request(self.tasks_in(booking, node, time))
 
     def take_in(self, run: Run) -> None:
         """A task that was found running belongs to the slot in which it started, if it still fits there."""
@@ -174,8 +174,7 @@ class Slots:
     ) -> int:
         here = stays(self._state, node.runs, {claim.hold: None for claim in node.claims})
         staying = self._immovable((stay for stay in here if stay.node is node), time, active)
-        room = node.capacity - self.load(active, time) - _total(staying)
-        room -= sum(other.shape.request.vector * count for other, count in pencilled)
+        room = node.capacity - self.load(active, time) - _total(staying) - total_of(pencilled)
         seats = group.shape.request.times_in(room)
         if group.shape.gpu and (booked := sum(piece.resources.get(GPU, 0) * piece.count for piece in active)):
             # A share that cannot be evicted spoils its whole device for a slot.

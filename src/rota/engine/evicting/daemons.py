@@ -13,7 +13,7 @@ from rota.engine.placing.obstacles import could_ever_fit
 from rota.engine.placing.starting import start_within
 from rota.engine.queues.queue import Queue
 from rota.engine.room.vectors import Mask
-from rota.engine.work.jobs import Run
+from rota.engine.work.jobs import Run, by_priority
 from rota.engine.work.units import Unit
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def serve_daemons(state: State) -> None:
-    for job in sorted(state.daemons, key=lambda job: (-job.spec.priority, job.serial)):
+    for job in sorted(state.daemons, key=by_priority):
         while job in state.daemons and any(_serve(state, unit) for unit in job.units if unit.daemon):
             pass
 

@@ -13,7 +13,7 @@ from rota.engine.placing.precedence import firm_only
 from rota.engine.queues.ceilings import Ceiling
 from rota.engine.room.nodes import NodeState
 from rota.engine.room.vectors import Mask
-from rota.engine.work.holds import Layout, Parts
+from rota.engine.work.holds import Layout, Parts, total_of
 from rota.engine.work.jobs import Group, Run
 from rota.engine.work.stopping import stands_together
 
@@ -58,7 +58,7 @@ class Ground:
         lacking = self.lacks_under_max
         for node, parts in layout.items():
             if node in self.takings.on_node:
-                room = node.room_at(self.fit.start) - sum(group.shape.request.vector * n for group, n in parts)
+                room = node.room_at(self.fit.start) - total_of(parts)
                 lacking |= self.lacks(node)
                 for group, _ in parts:
                     lacking |= group.shape.request.lacking_in(room + group.shape.request.vector)

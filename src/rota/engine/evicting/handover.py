@@ -14,7 +14,7 @@ from rota.engine.placing.starting import launch, start_within
 from rota.engine.placing.trial import Trial
 from rota.engine.room.timeline import Binds, no_hold
 from rota.engine.work.claims import displace, dissolve, dissolve_all, drop_hold, make_firm
-from rota.engine.work.holds import Hold, Promise
+from rota.engine.work.holds import Hold, Promise, node_names
 from rota.engine.work.jobs import Run
 from rota.engine.work.lining import requeue
 from rota.model.decisions import Held
@@ -29,7 +29,7 @@ def hand_over(fit: Fit, found: Found, *, not_before: int = 0) -> bool:
     state, unit, job = fit.state, fit.unit, fit.unit.job
     hold = Hold(job, unit, state.now, layout=found.layout, not_before=not_before, booked=fit.pieces is not None)
     hold.pinned = hold.booked
-    ending = any(track.room_at(fit.start) != track.room for track in (*found.layout, *job.ceilings))
+    ending = awaits_a_stop(job, found.layout, fit.start)
     if not (found.takings.steps or ending or not_before > state.now or job.awaits_minimum()):
         return False
     displace(state, [*found.layout, *job.ceilings], lambda other: other.lapses_at is None and fit.binds(other))
@@ -46,8 +46,7 @@ def hand_over(fit: Fit, found: Found, *, not_before: int = 0) -> bool:
 def keep_room(state: State, hold: Hold, promises: list[Promise]) -> None:
     make_firm(state, hold, sorted(promises, key=lambda promise: -promise.group.shape.gpu))
     if not _redeem(state, hold):
-        nodes = tuple(sorted(node.name for node in hold.layout))
-        state.decisions.append(Held(hold.job.id, hold.job.queue.path, nodes, hold.start, firm=True))
+        state.decisions.append(Held(hold.job.id, hold.job.queue.path, node_names(hold.layout), hold.start, firm=True))
         state.wake_at(hold.start or 0)
     requeue(state, hold.job)
 
@@ -59,7 +58,7 @@ def redeem_firm_holds(state: State) -> Iterator[None]:
         if hold not in state.firm_holds:
             continue
         if not (_redeem(state, hold) or _start_elsewhere(state, hold)):
-            if not is_due(state, hold) or _is_waiting(state, hold) or awaits_a_stop(state, hold):
+            if not is_due(state, hold) or _is_waiting(state, hold) or awaits_a_stop(hold.job, hold.layout, state.now):
                 state.wake_at(hold.start or 0)
                 continue
             dissolve_all(state, [hold])  # Something that it gives way to has taken the room.

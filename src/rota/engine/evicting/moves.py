@@ -12,7 +12,7 @@ from rota.engine.placing.choosing import start_refusal
 from rota.engine.placing.obstacles import has_peer
 from rota.engine.room.nodes import NodeState
 from rota.engine.room.timeline import Binds
-from rota.engine.work.holds import Hold, Layout, Promise
+from rota.engine.work.holds import Hold, Layout, Promise, shapes_of
 from rota.engine.work.jobs import JobState, Run
 from rota.engine.work.units import Unit, lacks_minimum
 
@@ -74,8 +74,7 @@ def _has_seat(takings: Takings, run: Run, node: NodeState, layout: Layout, binds
     crowded = (node is not run.node and has_peer(node, group)) or any(other is group for other, _ in pencilled)
     if group.spec.one_per_node and crowded:
         return False
-    beside = [(other.shape, count) for other, count in pencilled]
-    if not node.seats(run.shape, start, binds, takings.on_node.get(node, ()), beside):
+    if not node.seats(run.shape, start, binds, takings.on_node.get(node, ()), shapes_of(pencilled)):
         return False
     if not state.particular:
         return True

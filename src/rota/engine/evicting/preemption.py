@@ -50,7 +50,7 @@ def try_evict(state: State, unit: Unit) -> bool:
 
 def evict_for(fit: Fit, found: Found) -> bool:
     """Hand over, and have each task remember whom it evicted, so that evictions cannot cycle (P10)."""
-    tasks, victims = claimant_tasks(fit.unit), frozenset(run.job.id for run in found.takings.runs)
+    tasks, victims = _claimant_tasks(fit.unit), frozenset(run.job.id for run in found.takings.runs)
     if not hand_over(fit, found):
         return False
     memory = fit.unit.job.remembers().victims
@@ -59,13 +59,13 @@ def evict_for(fit: Fit, found: Found) -> bool:
     return True
 
 
-def claimant_tasks(unit: Unit) -> list[str]:
+def _claimant_tasks(unit: Unit) -> list[str]:
     return [task_name(group.spec.name, index) for group, count in unit.parts for index in group.longest_waiting(count)]
 
 
 def evicted_before(unit: Unit) -> frozenset[str]:
     memory = unit.job.memory
-    sets = {memory.victims[task] for task in claimant_tasks(unit) if task in memory.victims} if memory else set()
+    sets = {memory.victims[task] for task in _claimant_tasks(unit) if task in memory.victims} if memory else set()
     return frozenset().union(*sets)
 
 
@@ -81,7 +81,7 @@ class Preemption(Rule):
         freed: dict[Queue, Vector] = {self.leaf: nearer}  # The most that could be taken inside each of its queues.
         for level in levels(state, self.leaf):
             if queue := guarantor(level.own_side, unit):
-                inside = next(freed[each] for each in queue_and_below(level.own_side, queue) if each in freed)
+                inside = next(freed[each] for each in _queue_and_below(level.own_side, queue) if each in freed)
                 if holds := self._holds_in(queue, queue.used - inside):
                     self._claims.append((level, queue, holds))
                     nearer += sum(donor.used for donor in level.donors)
@@ -153,9 +153,8 @@ class Preemption(Rule):
                 if queue.entitlement.mask & lacks & ~holds:
                     return False
                 for each in side:
-                    if (stake := at_stake(each.entitlement.mask, run.shape.request.mask, lacks)) and not above(
-                        each
-                    ) & stake:
+                    stake = at_stake(each.entitlement.mask, run.shape.request.mask, lacks)
+                    if stake and not above(each) & stake:
                         return False
                 if self.state.config.priority_scope != "cluster":
                     return True
@@ -164,5 +163,5 @@ class Preemption(Rule):
         return False
 
 
-def queue_and_below(side: Sequence[Queue], queue: Queue) -> Sequence[Queue]:
+def _queue_and_below(side: Sequence[Queue], queue: Queue) -> Sequence[Queue]:
     return side[side.index(queue) :: -1]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from rota.engine.placing.layouts import Candidates, layouts
@@ -12,14 +12,12 @@ from rota.engine.queues.ceilings import Ceiling
 from rota.engine.room.nodes import NodeState
 from rota.engine.room.timeline import Binds
 from rota.engine.room.vectors import Mask, Vector
-from rota.engine.work.holds import Layout, Parts
+from rota.engine.work.holds import Layout, Parts, shapes_of, total_of
 from rota.engine.work.jobs import Group, Run
 from rota.engine.work.units import Unit
 from rota.model.units import Millis
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from rota.engine.state import State
 
 Allowed = Callable[[NodeState, Group, Parts], int]
@@ -46,8 +44,7 @@ class Fit:
             self.binds = Precedence(state, unit)
 
     def seats(self, node: NodeState, group: Group, pencilled: Parts = (), victims: Sequence[Run] = ()) -> int:
-        beside = [(other.shape, count) for other, count in pencilled] if pencilled else ()
-        seats = node.seats(group.shape, self.start, self.binds, victims, beside)
+        seats = node.seats(group.shape, self.start, self.binds, victims, shapes_of(pencilled))
         if seats and group.spec.one_per_node:
             seats = 0 if has_peer(node, group) or any(other is group for other, _ in pencilled) else 1
         if seats and self.pieces:
@@ -60,7 +57,7 @@ class Fit:
         """For a real start, which cannot count on a task that should have stopped but has not."""
         seats = self.seats(node, group, pencilled)
         if seats and node.ending:
-            return min(seats, node.seats_now(group.shape, [(other.shape, count) for other, count in pencilled]))
+            return min(seats, node.seats_now(group.shape, shapes_of(pencilled)))
         return seats
 
     def layouts(self, candidates: Candidates, *, now: bool = False) -> Iterator[Layout]:
@@ -78,7 +75,7 @@ class Fit:
 
     def _ended_by(self, time: Millis) -> Vector:
         """What the unit's shorter tasks will have given back."""
-        return sum([g.shape.request.vector * count for g, count in self.unit.parts if g.shape.end(self.start) <= time])
+        return total_of([part for part in self.unit.parts if part[0].shape.end(self.start) <= time])
 
     def under_ceilings(self) -> bool:
         if any(self.lacks_under(ceiling) for ceiling in self.ceilings):

@@ -9,17 +9,17 @@ from rota.engine.placing.obstacles import could_ever_fit, too_low_a_max
 from rota.engine.placing.planning import Plan, best_at_a_glance, is_one_task, plan_hold
 from rota.engine.placing.precedence import outranks
 from rota.engine.work.claims import drop_hold, stake, unstake
-from rota.engine.work.holds import Hold
+from rota.engine.work.holds import Hold, Layout, node_names
 from rota.engine.work.jobs import JobState
 from rota.engine.work.lining import requeue
 from rota.engine.work.units import Unit
 from rota.model.decisions import Held
-from rota.model.units import FOREVER
+from rota.model.units import FOREVER, Millis
 
 if TYPE_CHECKING:
     from rota.engine.state import State
 
-LAID_EXACTLY = 12
+LAID_EXACTLY = 12  # The open-ended hold of a gang with more tasks is not moved for every release.
 
 
 def _has_hold_for(state: State, queue_holds: list[Hold], priority: int) -> bool:
@@ -93,9 +93,9 @@ def is_due(state: State, hold: Hold) -> bool:
     return hold.start is not None and hold.start <= state.now
 
 
-def awaits_a_stop(state: State, hold: Hold) -> bool:
-    """Whether a task that should be gone by now still has some of the hold's room."""
-    return any(track.room_at(state.now) != track.room for track in (*hold.layout, *hold.job.ceilings))
+def awaits_a_stop(job: JobState, layout: Layout, by: Millis) -> bool:
+    """Whether a task that should be gone by then still has some of the room that the job would take."""
+    return any(track.room_at(by) != track.room for track in (*layout, *job.ceilings))
 
 
 def _is_behind(state: State, hold: Hold) -> bool:
@@ -123,7 +123,7 @@ def _review(state: State, hold: Hold) -> None:
         hold.drift += state.index.openings.end - hold.seen
         plan = plan_hold(state, unit, keep=hold.layout) if hold.drift < unit.size // 4 else None
         hold.drift *= plan is not None
-    if plan is None or _start(plan.start) > max(_start(hold.start), state.now):
+    if plan is None or _or_never(plan.start) > max(_or_never(hold.start), state.now):
         plan = plan_hold(state, unit)
     if plan is None or (plan.start is None and not state.config.hold_timeout):
         give_up(state, hold)
@@ -148,8 +148,7 @@ def _follow(state: State, hold: Hold, plan: Plan) -> None:
                 if claim.hold.place > hold.place:
                     claim.hold.stale = state.holds_displaced = True
         if not is_due(state, hold):
-            nodes = tuple(sorted([node.name for node in plan.layout]))
-            state.decisions.append(Held(hold.job.id, hold.job.queue.path, nodes, plan.start))
+            state.decisions.append(Held(hold.job.id, hold.job.queue.path, node_names(plan.layout), plan.start))
     hold.seen = state.index.openings.end
 
 
@@ -164,7 +163,7 @@ def _is_useful(state: State, unit: Unit, plan: Plan) -> bool:
     if plan.start is None:
         return state.config.hold_timeout > 0
     # A unit that fits now and yet did not start is waiting for a task to stop, or else for something other than room.
-    return plan.start > state.now or awaits_a_stop(state, Hold(unit.job, unit, state.now, layout=plan.layout))
+    return plan.start > state.now or awaits_a_stop(unit.job, plan.layout, state.now)
 
 
 def _lapse(state: State, hold: Hold) -> None:
@@ -174,5 +173,5 @@ def _lapse(state: State, hold: Hold) -> None:
     give_up(state, hold)
 
 
-def _start(start: int | None) -> int:
+def _or_never(start: Millis | None) -> Millis:
     return FOREVER if start is None else start

@@ -6,7 +6,7 @@ from heapq import heapify, heappop, heappush
 from rota.engine.placing.layouts import layouts, packing_orders, settled_domain
 from rota.engine.placing.prospect import Prospect
 from rota.engine.room.nodes import NodeState
-from rota.engine.work.holds import Layout, Parts
+from rota.engine.work.holds import Layout, Parts, total_of
 from rota.engine.work.jobs import Group
 
 Choices = dict[Group, list[NodeState]]
@@ -61,8 +61,7 @@ def _lay_out(prospect: Prospect, parts: Parts, choices: Choices) -> tuple[float,
     for group, count in parts:
         request, placed = group.shape.request, Counter[NodeState]()
         rooms = {
-            node: node.unclaimed(prospect.binds) - sum([g.shape.request.vector * n for g, n in layout.get(node, ())])
-            for node in choices.get(group, ())
+            node: node.unclaimed(prospect.binds) - total_of(layout.get(node, ())) for node in choices.get(group, ())
         }
         heap = [(request.shortage_in(room), 0, n not in prospect.kept, n.serial, n) for n, room in rooms.items()]
         heapify(heap)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rota.engine.placing.layouts import layouts
 from rota.engine.queues.ceilings import Ceiling
 from rota.engine.room.nodes import NodeState
-from rota.engine.work.holds import Parts
+from rota.engine.work.holds import Parts, shapes_of
 from rota.engine.work.jobs import Group, JobState
 from rota.engine.work.units import Unit
 
@@ -49,7 +49,7 @@ def could_ever_fit(state: State, unit: Unit) -> bool:
 
 
 def _seats_when_empty(node: NodeState, group: Group, pencilled: Parts) -> int:
-    seats = node.seats_when_empty(group.shape, [(other.shape, count) for other, count in pencilled])
+    seats = node.seats_when_empty(group.shape, shapes_of(pencilled))
     if not group.spec.one_per_node:
         return seats
     return 0 if has_peer(node, group) else min(seats, 1)

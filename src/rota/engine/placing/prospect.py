@@ -11,7 +11,7 @@ from rota.engine.placing.fit import Fit
 from rota.engine.placing.obstacles import has_peer
 from rota.engine.room.nodes import NodeState
 from rota.engine.room.vacancies import Vacancy
-from rota.engine.work.holds import Parts
+from rota.engine.work.holds import Parts, shapes_of
 from rota.engine.work.jobs import Group, Run
 from rota.engine.work.units import Unit
 from rota.model.units import FOREVER, Millis
@@ -35,7 +35,7 @@ class Prospect(Fit):
 
     def seats_when_cleared(self, node: NodeState, group: Group, pencilled: Parts = ()) -> int:
         state = self.state
-        seats = node.seats_when_empty(group.shape, [(other.shape, count) for other, count in pencilled])
+        seats = node.seats_when_empty(group.shape, shapes_of(pencilled))
         if seats and group.spec.one_per_node:
             seats = int(not has_peer(node, group))
         if seats and state.particular:

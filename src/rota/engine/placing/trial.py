@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from rota.engine.room.nodes import NodeState
@@ -26,7 +25,7 @@ class Trial:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         for run in reversed(self._runs):
             ledger.unseat(self._state, run)
         for run in reversed(self._shown):

@@ -16,20 +16,19 @@ QUEUE_NAME = re.compile(r"[^\s.\x00-\x1f\x7f]{1,253}")
 def place(tree: Tree, rules: Sequence[PlacementRule], job: Job) -> Queue | Rejected:
     """A queue that a rule would create comes back as a draft, so asking changes nothing."""
     if not rules:
-        return judge(
-            _provided(tree, job.queue or DEFAULT_QUEUE) or _unknown(tree, job, job.queue or DEFAULT_QUEUE), job
-        )
+        name = job.queue or DEFAULT_QUEUE
+        return _if_usable(_provided(tree, name) or _unknown(tree, job, name), job)
     refusals = []
     for rule in rules:
         for found in _apply(tree, rule, job, leaf=True):
-            if isinstance(verdict := judge(found, job), Queue):
+            if isinstance(verdict := _if_usable(found, job), Queue):
                 return verdict
             refusals.append(verdict)
     refusals.sort(key=lambda refusal: refusal.reason == "unknown_queue")
     return refusals[0] if refusals else Rejected(job.id, "unknown_queue", "No placement rule gives this job a queue.")
 
 
-def judge(queue: Queue | Rejected, job: Job) -> Queue | Rejected:
+def _if_usable(queue: Queue | Rejected, job: Job) -> Queue | Rejected:
     if isinstance(queue, Rejected):
         return queue
     if not queue.is_leaf:
@@ -118,6 +117,7 @@ def _provided(tree: Tree, name: str, would_create: bool = False) -> Queue | None
 def _unknown(tree: Tree, job: Job, name: str) -> Rejected:
     leaves = [queue.path for queue in tree.queues.values() if queue.is_leaf and not queue.closed]
     known = f" Queues: {', '.join(leaves[:8])}{', ...' if leaves[8:] else ''}." if leaves else ""
-    problem = "names no queue, and there is no" if job.queue is None and name == DEFAULT_QUEUE else "cannot run in"
-    unknown = "" if job.queue is None and name == DEFAULT_QUEUE else ": there is no such queue"
-    return Rejected(job.id, "unknown_queue", f"The job {problem} {full_path(name)[:300]}{unknown}.{known}")
+    if job.queue is None and name == DEFAULT_QUEUE:
+        return Rejected(job.id, "unknown_queue", f"The job names no queue, and there is no {name}.{known}")
+    message = f"The job cannot run in {full_path(name)[:300]}: there is no such queue.{known}"
+    return Rejected(job.id, "unknown_queue", message)

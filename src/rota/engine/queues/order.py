@@ -51,7 +51,7 @@ def priority_seen(state: State, side: Sequence[Queue], priority: int) -> int:
 
 def job_key(state: State, job: JobState) -> Key:
     queue, lateness, rank = job.queue, 0, 0.0
-    if (sla := queue.sla if job.spec.sla is None else job.spec.sla) is not None:
+    if (sla := job.sla) is not None:
         due = job.submitted_at + sla
         if due <= state.now:
             lateness = due - FOREVER

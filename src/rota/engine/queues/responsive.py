@@ -65,8 +65,8 @@ class Responsive:
         if lowest < job.spec.priority or len(state.waiting_queues) > 1:
             return False
         run_time = max(state.run_times.predict(job.spec.user, group.shape.limit) or 0 for group, _ in unit.parts)
-        sla = leaf.sla if job.spec.sla is None else job.spec.sla
-        due = job.submitted_at + min(WAIT_FOR_HOLD * run_time, leaf.line.patience, FOREVER if sla is None else sla)
+        sla = FOREVER if job.sla is None else job.sla
+        due = job.submitted_at + min(WAIT_FOR_HOLD * run_time, leaf.line.patience, sla)
         state.lapse_at(due)
         return state.now < due
 

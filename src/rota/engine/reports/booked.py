@@ -2,11 +2,11 @@
 
 from rota.engine.booked.serving import Pieces
 from rota.engine.placing.layouts import layouts
-from rota.engine.reports.phrases import name_jobs, needs
+from rota.engine.reports.phrases import MOST_LISTED, name_jobs, needs
 from rota.engine.room.nodes import NodeState
 from rota.engine.state import State
-from rota.engine.work.holds import Parts
-from rota.engine.work.jobs import Group, JobState
+from rota.engine.work.holds import Parts, node_names, shapes_of
+from rota.engine.work.jobs import Group, JobState, by_priority
 from rota.model.reasons import Wait
 from rota.model.units import Millis, describe_duration
 
@@ -18,11 +18,11 @@ def explain_booked(state: State, job: JobState) -> Wait:
     if job.firm:
         start = max(job.firm[0].start or 0, state.now)
         message = f"Room in booking {booking} is being cleared for it, within {describe_duration(start - state.now)}."
-        nodes = tuple(sorted(node.name for node in job.firm[0].layout))
+        nodes = node_names(job.firm[0].layout)
         return Wait(reason="booking", message=message, held_nodes=nodes, promised=start, caveat=CAVEAT)
     rivals = _rivals(state, job)
-    others = f" It shares the booking with {name_jobs(rivals[:5])}." if rivals else ""
-    in_the_way = tuple(rival.id for rival in rivals[:5])
+    others = f" It shares the booking with {name_jobs(rivals[:MOST_LISTED])}." if rivals else ""
+    in_the_way = tuple(rival.id for rival in rivals[:MOST_LISTED])
     begins = state.calendar.next_slot(booking, state.now)
     if begins is None:
         message = f"It needs {needs(job.units[0])}, and booking {booking} has not that much left in this slot.{others}"
@@ -46,8 +46,7 @@ def explain_booked(state: State, job: JobState) -> Wait:
 
 def _rivals(state: State, job: JobState) -> list[JobState]:
     """The booking's other jobs that run in it, or go first."""
-    place = -job.spec.priority, job.serial
-    ahead = [other for other in state.booked if (-other.spec.priority, other.serial) < place]
+    ahead = [other for other in state.booked if by_priority(other) < by_priority(job)]
     busy = [*(run.job for run in state.slots.inside if run.booked), *(hold.job for hold in state.firm_holds)]
     return [
         other for other in dict.fromkeys([*busy, *ahead]) if other is not job and other.spec.booking == job.spec.booking
@@ -61,9 +60,9 @@ def _nodes_in_slot(state: State, job: JobState, begins: Millis) -> tuple[str, ..
         return [node for node in pieces.on_node if node in state.index.pool(group.shape).nodes]
 
     def seats(node: NodeState, group: Group, pencilled: Parts) -> int:
-        most = node.seats_when_empty(group.shape, [(other.shape, count) for other, count in pencilled])
+        most = node.seats_when_empty(group.shape, shapes_of(pencilled))
         most = min(most, state.slots.seats(node, group, begins, pencilled))
         return min(pieces.seats(node, group, pencilled), most, 1 if group.spec.one_per_node else most)
 
     found = next((layout for unit in job.units for layout in layouts(state, unit, usable, seats)), {})
-    return tuple(sorted(node.name for node in found))
+    return node_names(found)

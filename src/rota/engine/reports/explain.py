@@ -18,7 +18,7 @@ from rota.engine.reports.phrases import MOST_LISTED, listing, name_jobs, needs, 
 from rota.engine.reports.promises import with_hold
 from rota.engine.room.nodes import NodeState
 from rota.engine.state import State
-from rota.engine.work.holds import Parts
+from rota.engine.work.holds import Parts, shapes_of
 from rota.engine.work.jobs import Group, JobState
 from rota.engine.work.units import Unit, lacks_minimum
 from rota.model.reasons import Shortfall, Wait, WaitReason
@@ -111,7 +111,7 @@ def _held(state: State, unit: Unit) -> Wait | None:
     def seats(node: NodeState, group: Group, pencilled: Parts) -> int:
         if state.hooks.filters and start_refusal(state, group, node):
             return 0
-        free = node.seats_now(group.shape, [(other.shape, count) for other, count in pencilled])
+        free = node.seats_now(group.shape, shapes_of(pencilled))
         return min(free, not has_peer(node, group)) if group.spec.one_per_node else free
 
     if not state.index.has_room(unit.parts[0][0].shape, state.now, despite_holds=True):

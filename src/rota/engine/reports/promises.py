@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from rota.engine.reports.phrases import listing
 from rota.engine.state import State
-from rota.engine.work.holds import Hold
+from rota.engine.work.holds import Hold, node_names
 from rota.engine.work.jobs import JobState
 from rota.model.reasons import Wait
 from rota.model.units import describe_duration
@@ -17,7 +17,7 @@ def with_hold(state: State, job: JobState, wait: Wait) -> Wait:
     hold = job.firm[0] if job.firm else job.hold
     if hold is None:
         return wait
-    nodes = tuple(sorted(node.name for node in hold.layout))
+    nodes = node_names(hold.layout)
     where = f"on {listing(nodes)}" if nodes else "under the limit"
     span = describe_duration((hold.start or 0) - state.now)
     if hold.start is None:

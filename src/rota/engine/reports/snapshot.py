@@ -1,18 +1,13 @@
 """The state as events, from which another engine can be brought to the same point."""
 
-from collections import Counter
-
 from msgspec.structs import replace
 
-from rota.engine.changes import history
+from rota.engine.history import history
 from rota.engine.state import State
-from rota.engine.work.claims import make_firm
-from rota.engine.work.holds import Hold, Promise
-from rota.engine.work.jobs import Group, JobState
-from rota.engine.work.lining import requeue
-from rota.engine.work.units import Unit, lacks_minimum
+from rota.engine.work.holds import Hold
+from rota.engine.work.jobs import JobState
 from rota.model.events import BookingRestored, DrainPlanned, Event, JobCancelled, JobSubmitted, NodeSeen
-from rota.model.jobs import FoundTask, KeptHold, Progress, split_task_name, task_name
+from rota.model.jobs import FoundTask, KeptHold, Progress, task_name
 
 
 def snapshot(state: State) -> list[Event]:
@@ -28,35 +23,6 @@ def snapshot(state: State) -> list[Event]:
         if job.cancelled:
             events.append(JobCancelled(job.id))
     return events
-
-
-def restore_holds(state: State, job: JobState, kept: tuple[KeptHold, ...]) -> None:
-    for each in kept:
-        if each.firm:
-            _restore_firm(state, job, each)
-    for each in kept:
-        if not each.firm and job.kind:
-            job.hold = Hold(job, job.units[0], each.made_at, place=each.seniority, stale=True)
-            job.queue.holds.append(job.hold)
-            state.holds.append(job.hold)
-            state.holds.sort(key=lambda hold: hold.place)
-            requeue(state, job)
-
-
-def _restore_firm(state: State, job: JobState, kept: KeptHold) -> None:
-    promises, counts = [], Counter[Group]()
-    for task, node in kept.firm:
-        name, index = split_task_name(task)
-        if (group := job.group(name)) is None or node not in state.index.nodes:
-            return
-        promises.append(Promise(group, index, state.index.nodes[node]))
-        counts[group] += 1
-    unit = Unit(job, tuple(counts.items()), minimum=lacks_minimum(job))
-    booked = job in state.booked
-    hold = Hold(job, unit, kept.made_at, start=kept.start, booked=booked, not_before=(kept.start or 0) if booked else 0)
-    hold.pinned = booked or any(task in job.runs for task, _ in kept.firm)
-    make_firm(state, hold, promises)
-    requeue(state, job)
 
 
 def _progress(job: JobState) -> Progress:

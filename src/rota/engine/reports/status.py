@@ -6,7 +6,7 @@ from rota.engine.queues.ceilings import Ceiling
 from rota.engine.queues.queue import Queue
 from rota.engine.room.vectors import Vector
 from rota.engine.state import State
-from rota.engine.work.holds import Hold
+from rota.engine.work.holds import Hold, total_of
 from rota.engine.work.jobs import JobState, Run
 from rota.model.units import FOREVER, Millis
 from rota.model.views import AllowanceStatus, HoldStatus, JobStatus, NodeStatus, QueueStatus, RunStatus
@@ -38,11 +38,10 @@ def run_status(run: Run) -> RunStatus:
 
 
 def hold_status(state: State, hold: Hold) -> HoldStatus:
-    kept = {node.name: sum(g.shape.request.vector * n for g, n in parts) for node, parts in hold.layout.items()}
     return HoldStatus(
         job=hold.job.id,
         queue=hold.job.queue.path,
-        nodes={name: state.lanes.unpack(vector) for name, vector in kept.items()},
+        nodes={node.name: state.lanes.unpack(total_of(parts)) for node, parts in hold.layout.items()},
         start=hold.start,
         end=None if hold.start is None else _known(hold.unit.end(hold.start)),
         firm=hold.firm,
@@ -77,8 +76,9 @@ def queue_statuses(state: State) -> list[QueueStatus]:
             totals["waiting_jobs"][leaf] += 1
     queues = list(state.tree.walk())
     for queue in reversed(queues):
-        for total in totals.values() if queue.parent else ():
-            total[queue.parent or queue] += total[queue]
+        if queue.parent:
+            for total in totals.values():
+                total[queue.parent] += total[queue]
     return [_queue_status(state, queue, {name: total[queue] for name, total in totals.items()}) for queue in queues]
 
 

@@ -72,12 +72,12 @@ class NodeState(Track):
             self.shares -= shape.gpu < ONE
 
     def seats_when_empty(self, shape: Shape, beside: Beside = ()) -> int:
-        seats = shape.request.times_in(self.capacity - _total(beside) if beside else self.capacity)
+        seats = shape.request.times_in(self.capacity - total_request(beside) if beside else self.capacity)
         return min(seats, _device_seats(self._idle_loads(), shape, beside)) if seats and shape.gpu else seats
 
     def seats_now(self, shape: Shape, beside: Beside = ()) -> int:
         """How many such tasks there is room for at this moment, whatever the holds say."""
-        seats = shape.request.times_in(self.room - _total(beside) if beside else self.room)
+        seats = shape.request.times_in(self.room - total_request(beside) if beside else self.room)
         return min(seats, _device_seats(self.loads.copy(), shape, beside)) if seats and shape.gpu else seats
 
     def seats(self, shape: Shape, start: Millis, binds: Binds, victims: Sequence[Run] = (), beside: Beside = ()) -> int:
@@ -85,7 +85,7 @@ class NodeState(Track):
         claims = self.claims_during(start, shape.end(start), binds) if self.claims else []
         if not (claims or victims or beside or shape.gpu):
             return shape.request.times_in(self.room_at(start))
-        seats, pencilled = FOREVER, _total(beside) if beside else 0
+        seats, pencilled = FOREVER, total_request(beside) if beside else 0
         by_device = shape.gpu and self._by_device(shape, claims, beside)
         for time, room in self.low_points(start, claims, victims):
             seats = min(seats, shape.request.times_in(room - pencilled))
@@ -137,7 +137,7 @@ class NodeState(Track):
         return loads
 
 
-def _total(beside: Beside) -> Vector:
+def total_request(beside: Beside) -> Vector:
     return sum(shape.request.vector * count for shape, count in beside)
 
 

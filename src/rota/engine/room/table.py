@@ -17,7 +17,8 @@ from rota.engine.room.vectors import WIDTH, Lanes, Vector
 from rota.model.units import ONE
 
 Floats = NDArray[np.float64]
-State = tuple[Vector, Vector, tuple[int, ...]]
+RowState = tuple[Vector, Vector, tuple[int, ...]]
+"""A node's capacity, its room, and where tasks share GPUs, the loads of its devices."""
 
 FIRST_SIZE = 16
 TIE_BREAK = 2**-48  # Times a node's serial, this settles equal costs the same way whatever the order of the rows.
@@ -33,8 +34,8 @@ class Table:
         self.lanes = lanes
         self.width = len(lanes.shifts)
         self.members: list[list[NodeState]] = []  # The node that goes first is last, where it is cheap to remove.
-        self.states: list[State] = []
-        self._row_of_state: dict[State, int] = {}
+        self.states: list[RowState] = []
+        self._row_of_state: dict[RowState, int] = {}
         self._row_of_node: dict[NodeState, int] = {}
         self._spare_rows: list[int] = []
         self._opened = 0
@@ -102,7 +103,7 @@ class Table:
             self._spare_rows.append(row)
             self.base_cost[row] = inf
 
-    def _open_row(self, node: NodeState, state: State) -> int:
+    def _open_row(self, node: NodeState, state: RowState) -> int:
         if not self._spare_rows:
             self._allot(self._cells)
         row = self._row_of_state[state] = self._spare_rows.pop()

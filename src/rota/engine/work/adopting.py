@@ -1,15 +1,20 @@
-"""Tasks that had run, or were running, before the engine heard of them (A5)."""
+"""What a job had before the engine heard of it: tasks that have run or are running (A5), and holds."""
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from rota.engine.room import devices
 from rota.engine.work import ledger
+from rota.engine.work.claims import make_firm
 from rota.engine.work.endings import record_end
-from rota.engine.work.jobs import JobState
+from rota.engine.work.holds import Hold, Promise
+from rota.engine.work.jobs import Group, JobState
+from rota.engine.work.lining import requeue
+from rota.engine.work.units import Unit, lacks_minimum
 from rota.model.decisions import Adopted
-from rota.model.jobs import FoundTask, Progress, split_task_name
+from rota.model.jobs import FoundTask, KeptHold, Progress, split_task_name
 
 if TYPE_CHECKING:
     from rota.engine.state import State
@@ -36,10 +41,9 @@ def adopt(state: State, job: JobState, found: FoundTask) -> None:
 
 
 def catch_up(state: State, job: JobState, progress: Progress) -> None:
-    groups = {group.spec.name: group for group in job.groups}
     for task, outcome in progress.ended.items():
         name, index = split_task_name(task)
-        if (group := groups.get(name)) and group.is_waiting(index):
+        if (group := job.group(name)) and group.is_waiting(index):
             group.take(index)
             record_end(group, task, outcome)
             if group.done:
@@ -50,3 +54,32 @@ def catch_up(state: State, job: JobState, progress: Progress) -> None:
         job.waiting_since = progress.waiting_since
     if progress.lapses:
         job.remembers().lapses, job.remembers().no_hold_until = progress.lapses, progress.no_hold_until
+
+
+def restore_holds(state: State, job: JobState, kept: tuple[KeptHold, ...]) -> None:
+    for each in kept:
+        if each.firm:
+            _restore_firm(state, job, each)
+    for each in kept:
+        if not each.firm and job.kind:
+            job.hold = Hold(job, job.units[0], each.made_at, place=each.seniority, stale=True)
+            job.queue.holds.append(job.hold)
+            state.holds.append(job.hold)
+            state.holds.sort(key=lambda hold: hold.place)
+            requeue(state, job)
+
+
+def _restore_firm(state: State, job: JobState, kept: KeptHold) -> None:
+    promises, counts = [], Counter[Group]()
+    for task, node in kept.firm:
+        name, index = split_task_name(task)
+        if (group := job.group(name)) is None or node not in state.index.nodes:
+            return
+        promises.append(Promise(group, index, state.index.nodes[node]))
+        counts[group] += 1
+    unit = Unit(job, tuple(counts.items()), minimum=lacks_minimum(job))
+    booked = job in state.booked
+    hold = Hold(job, unit, kept.made_at, start=kept.start, booked=booked, not_before=(kept.start or 0) if booked else 0)
+    hold.pinned = booked or any(task in job.runs for task, _ in kept.firm)
+    make_firm(state, hold, promises)
+    requeue(state, job)

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from rota.model.units import Millis
 
 if TYPE_CHECKING:
-    from rota.engine.room.nodes import NodeState
+    from rota.engine.room.nodes import Beside, NodeState
     from rota.engine.room.timeline import Claim, Track
+    from rota.engine.room.vectors import Vector
     from rota.engine.work.jobs import Group, JobState
     from rota.engine.work.units import Unit
 
@@ -19,6 +20,18 @@ Parts = Sequence[tuple["Group", int]]
 
 Layout = dict["NodeState", list[tuple["Group", int]]]
 """How many tasks of which groups go on each node."""
+
+
+def shapes_of(parts: Parts) -> Beside:
+    return [(group.shape, count) for group, count in parts] if parts else ()
+
+
+def total_of(parts: Parts) -> Vector:
+    return sum([group.shape.request.vector * count for group, count in parts])
+
+
+def node_names(layout: Layout) -> tuple[str, ...]:
+    return tuple(sorted([node.name for node in layout]))
 
 
 class Promise(NamedTuple):

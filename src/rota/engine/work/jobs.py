@@ -219,6 +219,10 @@ class JobState:
     def usage(self) -> Resources:
         return self.queue.lanes.unpack(self.used)
 
+    @property
+    def sla(self) -> Millis | None:
+        return self.queue.sla if self.spec.sla is None else self.spec.sla
+
     def remembers(self) -> Memory:
         if self.memory is None:
             self.memory = Memory()
@@ -243,3 +247,8 @@ class JobState:
 
     def active_runs(self) -> Iterator[Run]:
         return (run for run in self.runs.values() if not run.stopping)
+
+
+def by_priority(job: JobState) -> tuple[int, int]:
+    """The order of daemons and of booked jobs, which stand in no leaf's line."""
+    return -job.spec.priority, job.serial
