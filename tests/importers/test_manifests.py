@@ -104,6 +104,12 @@ def test_a_priority_class_counts_if_the_file_has_it():
     assert "put the PriorityClass 'high' in this file" in str(read(job)[1])
 
 
+def test_jobs_of_one_name_are_all_kept():
+    names = ["a", "a-2", "a"]
+    jobs, _ = read(*(batch_job() | {"metadata": {"name": name}} for name in names))
+    assert [job.name for job in jobs] == names
+
+
 def test_what_is_not_followed_is_named():
     notes = str(read(volcano_job(task("a"), policies=[{"exitCode": 3, "action": "AbortJob"}], novel=1))[1])
     assert [word for word in ("exit code", "spec.novel", "the image 'busybox' is not used") if word not in notes] == []

@@ -178,6 +178,28 @@ def test_steps_are_not_jobs_but_array_tasks_and_requeued_runs_are():
     ]
 
 
+def test_a_cell_that_is_like_its_title_does_not_make_a_header():
+    assert [job.user for job in read("user,submit,runtime,cpus\nuser,0,60,1\nann,5,60,1\n").jobs] == ["user", "ann"]
+
+
+def test_a_row_of_totals_is_no_job_even_where_times_are_numbers():
+    log = read("name,user,submit,runtime,cpus\ntotal,ann,10,60,1\nb,bob,20,60,2\nTotal,,30,120,3\n")
+    assert [job.name for job in log.jobs] == ["total", "b"]
+    assert "Rows of totals, which are not taken for jobs: 1." in log.notes
+
+
+def test_three_decimals_are_a_fraction_only_in_a_large_unit():
+    assert one("memory=Size:Gi", NCPUS="4.000", Size="1.500").resources == {"cpu": 4000, "memory": 1.5 * GIB}
+    for columns in "cpus=Size:m", "memory=Size:Mi":
+        with pytest.raises(InputError, match="may be a fraction or 16000"):
+            one(columns, Size="16.000")
+
+
+def test_a_time_beyond_any_calendar_is_refused():
+    with pytest.raises(InputError, match="log:2: Submit: '1e99' is too late"):
+        one("submit=Submit:s", Submit="1e99")
+
+
 def test_columns_that_were_not_found_are_named():
     assert "No column is read as memory, gpus" in read(table({"Cards": "2"})).notes[0]
 
@@ -192,6 +214,7 @@ REFUSED = {
     "time_limit: '16' needs a unit": table({"time_limit": "16"}),
     "is negative": table({"NCPUS": "-4"}),
     "log:3: this row has 3 cells": PLAIN + "8|fit|2024",
+    "log: has no row that is a job": PLAIN.partition("\n")[0],
     "a second header": PLAIN + table({"State": "COMPLETED"}),
     "log:1: no column holds the time of submission": PLAIN.replace("Submit", "Sent"),
 }

@@ -194,6 +194,7 @@ REFUSED = {
     "a decimal comma": (capacity(queues="a", a__capacity="12,5"), "file1:3: .*capacity: expected a number"),
     "too much capacity": (capacity(queues="a,b", a__capacity=60, b__capacity=60), "add up to 120%"),
     "an ACL on its own line": (fair('<queue name="a"><aclSubmitApps>\n ann\n</aclSubmitApps></queue>'), "one line"),
+    "a pasted ACL": (capacity(queues="a", a__acl_submit_applications="ann\xa0ml"), "no-break space"),
     "a repeated queue": (fair('<queue name="a"/><pool name="a"/>'), "is repeated"),
 }
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rota.model.jobs import Job, TaskGroup
 from rota.model.nodes import Node
 from rota.model.scenario import Arrival, JobLog, LoggedJob, Scenario
-from rota.model.units import CPU, GPU, ONE, Resources, describe_resources
+from rota.model.units import CPU, GPU, ONE, Resources, describe_resources, round_up
 
 _POOL = "cluster"
 _MOST_TASKS = 100_000
@@ -75,7 +75,7 @@ def _peak(jobs: Sequence[LoggedJob]) -> Resources:
         for name, amount in resources.items():
             used[name] += sign * amount
             peak[name] = max(peak.get(name, 0), used[name])
-    return {name: _round_up(amount) if name == GPU else amount for name, amount in peak.items() if amount}
+    return {name: round_up(amount) if name == GPU else amount for name, amount in peak.items() if amount}
 
 
 def _gang(job: LoggedJob, largest: Resources, ignored: set[str], nodes: int) -> TaskGroup:
@@ -84,7 +84,7 @@ def _gang(job: LoggedJob, largest: Resources, ignored: set[str], nodes: int) -> 
     count = max(min(job.nodes, nodes), min(needed, _MOST_TASKS), 1)
     each = {name: -(-amount // count) for name, amount in total.items()}
     if count > 1:
-        each = {name: amount if name == CPU else _round_up(amount) for name, amount in each.items()}
+        each = {name: amount if name == CPU else round_up(amount) for name, amount in each.items()}
     return TaskGroup(
         count=count, min=count, resources=_whole_gpus(each), time_limit=job.time_limit, one_per_node=count > 1
     )
@@ -92,8 +92,4 @@ def _gang(job: LoggedJob, largest: Resources, ignored: set[str], nodes: int) -> 
 
 def _whole_gpus(resources: Resources) -> Resources:
     gpus = resources.get(GPU, 0)
-    return {**resources, GPU: _round_up(gpus)} if gpus > ONE and gpus % ONE else resources
-
-
-def _round_up(amount: int) -> int:
-    return -(-amount // ONE) * ONE
+    return {**resources, GPU: round_up(gpus)} if gpus > ONE and gpus % ONE else resources

@@ -5,11 +5,25 @@ from decimal import ROUND_CEILING, Context, Decimal
 from functools import lru_cache
 
 from rota.formats.errors import InputError, quote
-from rota.model.units import CPU, DAY, GPU, HOUR, MAX_AMOUNT, MEMORY, MINUTE, ONE, SECOND, WEEK, Millis, format_duration
+from rota.model.units import (
+    CPU,
+    DAY,
+    GPU,
+    HOUR,
+    MAX_AMOUNT,
+    MEMORY,
+    MINUTE,
+    ONE,
+    SECOND,
+    SPAN_UNITS,
+    WEEK,
+    Millis,
+    format_duration,
+)
 
 MAX_DURATION = 1000 * 365 * DAY
-RESOURCE_ALIASES = {"vcore": CPU, "nvidia.com/gpu": GPU}
 
+_ALIASES = {"vcore": CPU, "nvidia.com/gpu": GPU}
 _RESOURCE_SLIPS = {
     slip: resource
     for resource, slips in {CPU: "cpu cpus core cores vcore", GPU: "gpu gpus", MEMORY: "memory ram"}.items()
@@ -20,7 +34,7 @@ _DIGITS = r"(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})"
 _NUMBER = rf"\+?{_DIGITS}(?:[eE][-+]?[0-9]{{1,3}})?"
 _SCALES = {suffix: Decimal(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)}
 _SCALES |= {f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", 1)}
-_SPANS = {"ms": 1, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}
+_SPANS = SPAN_UNITS | {"w": WEEK}  # Weeks are read, and never written.
 _QUANTITY = re.compile(rf"({_NUMBER}) ?([A-Za-z]*)")
 _SPAN_PART = re.compile(rf"({_DIGITS}) ?({'|'.join(_SPANS)}) ?")
 
@@ -56,7 +70,7 @@ def parse_amount(resource: str, text: str, *, need_unit: bool = False) -> int:
 
 def resource_name(name: str) -> str:
     """The name under which rota counts a resource: `vcore` is `cpu`, and `nvidia.com/gpu` is `gpu`."""
-    return RESOURCE_ALIASES.get(name, name)
+    return _ALIASES.get(name, name)
 
 
 def check_resource_name(name: str) -> str:

@@ -10,6 +10,7 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
+SPAN_UNITS = {"ms": 1, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
 FOREVER = 1 << 62
 """Later than any real instant. Values that leave the engine say `None` instead."""
 
@@ -22,7 +23,11 @@ CPU, MEMORY, GPU, PODS = "cpu", "memory", "gpu", "pods"
 
 _BINARY = [(f"{letter}i", 1024**power) for power, letter in enumerate("KMGTPE", 1)][::-1]
 _DECIMAL = [(letter, 1000**power) for power, letter in enumerate("kMGTPE", 1)][::-1]
-_SPANS = [("d", DAY), ("h", HOUR), ("m", MINUTE), ("s", SECOND), ("ms", 1)]
+
+
+def round_up(amount: int) -> int:
+    """To a whole number of CPUs, GPUs or bytes."""
+    return -(-amount // ONE) * ONE
 
 
 def format_amount(resource: str, amount: int) -> str:
@@ -65,7 +70,7 @@ def describe_resources(resources: Resources) -> str:
 def format_duration(span: Millis) -> str:
     """Write a span so that it reads back exactly: `1h30m`."""
     text = ""
-    for suffix, size in _SPANS:
+    for suffix, size in reversed(SPAN_UNITS.items()):
         count, span = divmod(span, size)
         text += f"{count}{suffix}" if count else ""
     return text or "0s"

@@ -77,9 +77,10 @@ def _workloads(documents: Sequence[Field], ledger: Ledger) -> list[Workload]:
             continue
         ledger.watch(each["spec"], _UNREAD)
         workload = reader(each, PodReader(ledger, priorities))
-        if workload.job.id in workloads:
-            workload = replace(workload, job=replace(workload.job, id=f"{workload.job.id}-{len(workloads)}"))
-        workloads[workload.job.id] = workload
+        job_id = workload.job.id
+        while job_id in workloads:
+            job_id += f"-{len(workloads)}"
+        workloads[job_id] = replace(workload, job=replace(workload.job, id=job_id))
     if not workloads:
         kinds = ", ".join(dict.fromkeys(quote(each["kind"].text()) for each in objects)) or "nothing"
         raise InputError(f"holds no Volcano Job or batch Job, only {kinds}", file=documents[0].source.file)

@@ -11,7 +11,7 @@ from rota.formats.quantities import parse_duration
 from rota.model.jobs import TaskGroup
 from rota.model.nodes import Node
 from rota.model.scenario import Arrival, Scenario
-from rota.model.units import CPU, GPU, MINUTE, ONE, Millis, describe_resources, format_duration
+from rota.model.units import CPU, GPU, MINUTE, ONE, Millis, describe_resources, format_duration, round_up
 
 ASSUMED_RUNTIME = 10 * MINUTE
 
@@ -60,7 +60,7 @@ def _nodes(groups: Sequence[TaskGroup]) -> list[Node]:
     for group in groups:
         total = needs.setdefault(tuple(sorted(group.selector.items())), {CPU: 0})
         for name, amount in group.resources.items():
-            each = -(-amount // ONE) * ONE if name == GPU else amount
+            each = round_up(amount) if name == GPU else amount
             total[name] = total.get(name, 0) + each * (group.max_running or group.count)
     return [
         Node(name=f"node-{index}", resources=total | {CPU: total[CPU] or ONE}, labels=dict(labels))

@@ -21,6 +21,7 @@ _CLOCK = re.compile(
 )
 _ISO_SPAN = re.compile(r"P([0-9]+D)?(?:T([0-9.HMS]+))?")
 _SIZE = re.compile(r"([0-9][0-9.,]*) ?([KMGTP])(?:i?B?)", re.IGNORECASE)
+_LARGE_UNITS = ("G", "Gi", "T", "Ti")  # Of memory. Only in these is a number with three decimals to be expected.
 _GRES = re.compile(r"(?:gres[:/])?gpu(?::[^:(=]+)??(?:[:=]([0-9]{1,9}))?(?:\(.*)?")
 
 
@@ -49,8 +50,8 @@ def parse_count(text: str, unit: str | None = None) -> int:
     text = re.sub(r"^([0-9]+)-[0-9]+$", r"\1", text)
     if text.endswith("K"):
         return round(parse_number(text[:-1]) * 1024) * ONE
-    if _AMBIGUOUS.fullmatch(text) and not text.endswith(".000"):
-        raise InputError(f"{quote(text)} may be a fraction or {re.sub('[.,]', '', text)}; write it with no mark")
+    if unit or not text.endswith(".000"):  # `4.000` CPUs are four, but `4.000` thousandths are hardly that.
+        _refuse_lone_mark(text)
     return parse_quantity(text if re.fullmatch("[0-9]+m", text) else f"{parse_number(text):f}{unit or ''}")
 
 
@@ -78,6 +79,8 @@ def parse_memory(text: str, unit: str | None) -> int:
         return parse_quantity(f"{parse_number(size[1]):f}{size[2].upper()}i")
     if unit is None and parse_number(text):
         raise InputError(f"{quote(text)} needs a unit; add :Mi, :Gi or :B to this column in --columns")
+    if unit not in _LARGE_UNITS:
+        _refuse_lone_mark(text)
     return parse_quantity(f"{parse_number(text):f}{(unit or '').removesuffix('B')}")
 
 
@@ -104,3 +107,8 @@ def parse_gres(text: str) -> int:
     """The GPUs of each node in an older Slurm's `gpu:2` or `gpu:v100:2`, in thousandths."""
     found = (_GRES.fullmatch(part.strip()) for part in text.lower().split(","))
     return sum(int(gpus[1] or 1) for gpus in found if gpus) * ONE
+
+
+def _refuse_lone_mark(text: str) -> None:
+    if _AMBIGUOUS.fullmatch(text):
+        raise InputError(f"{quote(text)} may be a fraction or {re.sub('[.,]', '', text)}; write it with no mark")

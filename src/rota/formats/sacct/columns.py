@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from rota.formats.errors import InputError, quote, suggest
+from rota.model.units import SPAN_UNITS
 
 # The names under which each meaning is found, best first. A bare number in a column is in the unit after the colon.
 _KNOWN = {
@@ -28,10 +29,9 @@ _KNOWN = {
     "tres": "AllocTRES ReqTRES",
     "gres": "AllocGRES ReqGRES",
 }
-_SPAN_UNITS = ("ms", "s", "m", "h", "d")
 _UNITS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(["submit", "start", "end"], (*_SPAN_UNITS, "dmy", "mdy")),
-    **dict.fromkeys(["runtime", "time_limit"], _SPAN_UNITS),
+    **dict.fromkeys(["submit", "start", "end"], (*SPAN_UNITS, "dmy", "mdy")),
+    **dict.fromkeys(["runtime", "time_limit"], tuple(SPAN_UNITS)),
     **dict.fromkeys(["cpus", "gpus"], ("m",)),
     "memory": ("B", "k", "M", "G", "T", "Ki", "Mi", "Gi", "Ti"),
 }

@@ -8,9 +8,8 @@ from dateutil import parser
 
 from rota.formats.errors import InputError, quote
 from rota.formats.sacct.cells import is_number, parse_number
-from rota.model.units import DAY, HOUR, MINUTE, SECOND, Millis
+from rota.model.units import SECOND, SPAN_UNITS, Millis
 
-_SIZES = {"ms": 1, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
 _DAY_AND_MONTH = re.compile(r"([0-9]{1,2})([-/.])([0-9]{1,2})\2(?:[0-9]{4}|[0-9]{2})\b")
 _LATEST_SECONDS = 10**11  # As a count of seconds since 1970, this would be the year 5138.
 _SPREADSHEET_DAYS = range(30_000, 60_000)
@@ -68,8 +67,10 @@ def day_comes_first(text: str) -> bool | None:
 
 def _from_number(text: str, unit: str | None) -> Millis:
     number = parse_number(text)
-    if unit in _SIZES:
-        return round(number * _SIZES[unit])
+    if unit in SPAN_UNITS:
+        if (instant := round(number * SPAN_UNITS[unit])) >= _LATEST_SECONDS * SECOND:
+            raise InputError(f"{quote(text)} is too late for a time in the unit {unit}")
+        return instant
     if int(number) in _SPREADSHEET_DAYS and number * SECOND % 1:
         raise InputError(
             f"{quote(text)} may be a spreadsheet's days or seconds; add :d or :s to this column in --columns"

@@ -9,14 +9,24 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from rota.formats.errors import InputError
+from rota.formats.sacct.cells import is_number
 from rota.formats.sacct.columns import Column, find_columns, fold, free_text_columns, parse_naming
 from rota.formats.sacct.instants import InstantReader, day_comes_first
 from rota.formats.sacct.rows import NO_JOB, JobRow
-from rota.formats.sacct.table import Table, split_table
+from rota.formats.sacct.table import LEAST_KNOWN_TITLES, Table, split_table
 from rota.formats.scenario_jobs import MAX_JOBS
 from rota.model.scenario import JobLog, LoggedJob
 
 _STEP = re.compile(r"([0-9][0-9_+]*)\.(?:([0-9]+)(?:\+[0-9]+)?|[a-z]+\+?)")
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
+_NOTES = {
+    "steps": "Rows that are steps of jobs, and are not replayed apart from them",
+    "totals": "Rows of totals, which are not taken for jobs",
+    NO_JOB: "Rows with no time of submission, which are not taken for jobs",
+    "repeats": "Rows that repeat a job from an earlier part of the file, and are left out",
+    "running": "Jobs that were still running, and are replayed for as long as they had run",
+    "overruns": "Jobs that ran past their time limit, and stop at it",
+}
 
 
 def read_table_log(text: str, file: str, columns: str | None = None) -> JobLog:
@@ -30,6 +40,8 @@ def read_table_log(text: str, file: str, columns: str | None = None) -> JobLog:
         log.read(found, InstantReader(day_comes_first(text)))
     except InputError as error:
         raise InputError(error.cause, file=file, line=error.line or (log and log.line) or None, key=error.key) from None
+    if not log.ids:
+        raise InputError("has no row that is a job", file=file)
     notes = [*_missing_columns(found), *log.notes()]
     return JobLog(jobs=log.jobs, skipped=dict(log.skipped), notes=notes)
 
@@ -49,6 +61,11 @@ def _missing_columns(found: Mapping[str, Sequence[Column]]) -> Iterator[str]:
         yield f"No column is read as {', '.join(missing)}; --columns {missing[0]}=TITLE would name one."
 
 
+def _is_total(row: Sequence[str]) -> bool:
+    """A spreadsheet's last row. Where times are plain numbers, their sums would pass for those of a job."""
+    return bool(_TOTAL.fullmatch(row[0].strip())) and all(is_number(cell) for cell in map(str.strip, row[1:]) if cell)
+
+
 @dataclass
 class _Log:
     table: Table
@@ -65,24 +82,24 @@ class _Log:
             self.line = line
             if not any(map(str.strip, row)):
                 continue
-            if fold(row[used[0]] if used[0] < len(row) else "") == fold(self.table.header[used[0]]):
+            if self._is_header(row, used[0]):
                 self._another_export(row)
+            elif _is_total(row):
+                self.tally["totals"] += 1
             elif len(row) <= max(used):
                 raise InputError(f"this row has {len(row)} cells, and the header has {len(self.table.header)}")
             else:
                 self._add(self._aligned([JobRow(cells, columns, instants) for cells in self._alignments(row)]))
 
     def notes(self) -> Iterator[str]:
-        if steps := self.tally["steps"]:
-            yield f"{steps:,} rows are steps of jobs, and are not replayed apart from them."
-        if others := self.tally[NO_JOB]:
-            yield f"{others:,} rows have no time of submission, and are not taken for jobs."
-        if repeats := self.tally["repeats"]:
-            yield f"{repeats:,} rows repeat a job from an earlier part of the file, and are left out."
-        if running := self.tally["running"]:
-            yield f"{running:,} jobs were still running, and are replayed for as long as they had run."
-        if overruns := self.tally["overruns"]:
-            yield f"{overruns:,} jobs ran past their time limit, and stop at it."
+        return (f"{words}: {self.tally[key]:,}." for key, words in _NOTES.items() if self.tally[key])
+
+    def _is_header(self, row: Sequence[str], column: int) -> bool:
+        """One column is looked at first, for speed. It does not settle the matter: a user may be called `user`."""
+        header = self.table.header
+        if column >= len(row) or fold(row[column]) != fold(header[column]):
+            return False
+        return len({*map(fold, row)} & {*map(fold, header)} - {""}) >= LEAST_KNOWN_TITLES
 
     def _another_export(self, header: Sequence[str]) -> None:
         if [*map(fold, header)] != [*map(fold, self.table.header)]:

@@ -13,14 +13,15 @@ from rota.model.units import CPU, GPU, MEMORY, ONE, Millis
 
 T = TypeVar("T")
 
-_NO_VALUE = {"", "unknown", "none", "n/a", "na", "nan", "nat", "null", "(null)", "-", "invalid", "0?"}
 NO_JOB = "no time of submission"
+
+_NO_VALUE = {"", "unknown", "none", "n/a", "na", "nan", "nat", "null", "(null)", "-", "invalid", "0?"}
 _NO_LIMIT = {"unlimited", "partition_limit", "partition_+", "infinite", "inf"}
 
 
 @dataclass(frozen=True)
 class JobRow:
-    cells: Sequence[str]
+    texts: Sequence[str]
     columns: Mapping[str, Sequence[Column]]
     instants: InstantReader
 
@@ -44,7 +45,7 @@ class JobRow:
         amount = self.value(meaning, parse) or 0
         for column in self.columns[meaning]:
             if column.factor is not None:
-                amount = amount * cells.parse_count(self._cell(column._replace(position=column.factor)) or "0") // ONE
+                amount = amount * cells.parse_count(self.texts[column.factor].strip() or "0") // ONE
         return amount
 
     def job(self) -> LoggedJob | str:
@@ -98,7 +99,7 @@ class JobRow:
         return nodes, {name: amount for name, amount in {CPU: cpus, MEMORY: memory, GPU: gpus}.items() if amount}
 
     def _cell(self, column: Column) -> str:
-        return self.cells[column.position].strip()
+        return self.texts[column.position].strip()
 
 
 def _parse_limit(text: str, unit: str | None) -> Millis:

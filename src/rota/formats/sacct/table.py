@@ -10,9 +10,10 @@ from itertools import islice
 from rota.formats.errors import InputError
 from rota.formats.sacct.columns import HOW_TO_NAME, Naming, fold, free_text_columns
 
+LEAST_KNOWN_TITLES = 3  # In a line that is taken for a header.
+
 _LINES_ABOVE_HEADER = 30
 _LONGEST_HEADER = 10_000
-_LEAST_KNOWN_TITLES = 3
 _CSV_DELIMITERS = (",", ";", "\t")
 _BETWEEN_CELLS = re.compile(r"""[^\w .:/=+%()\[\]"'#-]+""")
 _RULER = re.compile(r"-+( -+)+ *")
@@ -100,7 +101,7 @@ def _header_in(line: str, naming: Naming) -> str | None:
     """The delimiter, if this line is a header."""
     delimiter = _delimiter(line)
     titles = {fold(cell.strip().strip('"')) for cell in line.split(delimiter)} if delimiter else set()
-    return delimiter if len(titles & naming.titles()) >= _LEAST_KNOWN_TITLES else None
+    return delimiter if len(titles & naming.titles()) >= LEAST_KNOWN_TITLES else None
 
 
 def _rows(lines: Sequence[str], start: int, delimiter: str, is_quoted: bool) -> Iterator[Row]:

@@ -50,6 +50,8 @@ class Values:
         text = self.ledger.text(field)
         if "\n" in text and text.strip() not in ("", "*"):
             raise field.error("write the list on one line: a leading space would make its users groups")
+        if "\xa0" in text:
+            raise field.error("has a no-break space, which would be part of a name; type a plain space in its place")
         return parse_acl(text)
 
 
