@@ -122,6 +122,14 @@ def test_html_in_a_name_or_a_live_log_stays_text(server, client, page):
     assert page.locator("img, h1 b, .log b").count() == 0
 
 
+def test_a_log_is_asked_for_again_when_the_server_was_only_busy(client, page, complaints):
+    job = submit(client, "talker", f"echo heard; {FOREVER}")
+    page.route("**/logs?*", lambda route: route.fulfill(status=503, json={"message": "Try again."}), times=1)
+    page.goto(f"{page.url}#/jobs/{job}")
+    expect(page.get_by_role("log")).to_have_text("heard")
+    complaints[:] = [text for text in complaints if "status of 503" not in text]
+
+
 def test_jobs_are_searched_and_filtered(client, page):
     submit(client, "find-running", FOREVER, cpus=4)
     submit(client, "find-waiting", FOREVER)

@@ -7,12 +7,19 @@ import { facts, swatch } from "../lib/widgets.js";
 import { paintBar } from "./bars.js";
 import { Surface } from "./surface.js";
 
-const ENDINGS = { timed_out: "Reached its time limit", evicted: "Evicted", failed: "Failed", cancelled: "Cancelled" };
+const ENDINGS = {
+  finished: "Finished",
+  failed: "Failed",
+  timed_out: "Reached its time limit",
+  evicted: "Evicted",
+  cancelled: "Cancelled",
+  gone: "Withdrawn",
+};
 
 function status(bar) {
   switch (bar.kind) {
     case "ran":
-      return bar.outcome ? (ENDINGS[bar.outcome] ?? "Finished") : "Still running at the end";
+      return bar.outcome ? ENDINGS[bar.outcome] : "Still running at the end";
     case "running":
       return bar.end === undefined ? "Running, with no time limit" : "Running, until its time limit at most";
     case "held":

@@ -64,9 +64,9 @@ export class Chart {
       context.fillText(format(value), LEFT - 8, y(value));
     }
     for (const { hue, floor, tops } of layers) {
-      const edge = steps(tops, scale, y);
+      const edge = staircase(tops, scale, y);
       context.fillStyle = translucent(hue, stacked ? 0.8 : 0.1);
-      context.fill(pathThrough([...edge, ...steps(floor, scale, y).reverse()]));
+      context.fill(pathThrough([...edge, ...staircase(floor, scale, y).reverse()]));
       if (stacked) continue;
       context.strokeStyle = colour(hue);
       context.lineWidth = 1.25;
@@ -90,13 +90,13 @@ export class Chart {
   }
 }
 
-/** The least even number of the form 1, 2, 4, 6 or 8 times a power of ten that is not below `value`. */
+/** The least of 2, 4, 6, 8 or 10 times a power of ten that is not below `value`, so that its half is round too. */
 function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
   return [2, 4, 6, 8, 10].map((digit) => digit * power).find((candidate) => candidate >= value);
 }
 
-function steps(values, { left, right }, y) {
+function staircase(values, { left, right }, y) {
   const x = (index) => left + (index / values.length) * (right - left);
   return values.flatMap((value, index) => [
     [x(index), y(value)],

@@ -11,6 +11,11 @@ export class ApiError extends Error {
     super(message);
     this.status = status;
   }
+
+  /** Whether asking again would get the same answer. */
+  get isFinal() {
+    return this.status >= 400 && this.status < 500 && this.status !== 429;
+  }
 }
 
 export const storedSession = () => JSON.parse(localStorage.getItem(SESSION_KEY));

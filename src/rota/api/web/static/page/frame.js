@@ -50,9 +50,11 @@ export class Frame {
       this.#session,
       this.#simulated && h("span.simulated", "Simulated lab"),
       error ? h("span.badge.offline", "Not live") : h("span.badge.live", "Live"),
-      h("span.optional", this.identity.user),
       iconButton("theme", "Switch between light and dark", switchTheme),
-      !this.#simulated && h("button", { type: "button", onclick: signOut }, "Sign out"),
+      !this.#simulated && [
+        h("span.optional", this.identity.user),
+        h("button", { type: "button", onclick: signOut }, "Sign out"),
+      ],
     );
     const advice = error?.status === 0 ? "If it has been restarted, run rota web for a new link." : "";
     patch(

@@ -29,7 +29,7 @@ function showView() {
   const tab = Object.hasOwn(VIEWS, name) ? name : "timeline";
   const { signal } = shown;
   const view = (tab === "jobs" && id ? jobView : VIEWS[tab])({
-    id: new URLSearchParams(`id=${id}`).get("id"),
+    id: new URLSearchParams(`id=${id}`).get("id"), // Unlike decodeURIComponent, this never throws.
     query: new URLSearchParams(query),
     identity: frame.identity,
     signal,

@@ -14,9 +14,9 @@ import { sideLegend } from "./figures.js";
 const LEGIBLE_BARS_PER_TRACK = 400;
 const WAITS = [
   { under: MINUTE, name: "Waited under 1m", hue: "series-1" },
-  { under: HOUR, name: "under 1h", hue: "series-6" },
-  { under: DAY, name: "under 1d", hue: "series-0" },
-  { under: Infinity, name: "longer", hue: "series-2" },
+  { under: HOUR, name: "under 1h", hue: "series-0" },
+  { under: DAY, name: "under 1d", hue: "series-2" },
+  { under: Infinity, name: "longer", hue: "series-4" },
 ];
 
 export function pictures({ start, end, sides }) {

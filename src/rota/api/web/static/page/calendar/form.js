@@ -1,6 +1,6 @@
 // The form for a new booking. It asks the scheduler as it is filled in, and shows a refusal with its alternatives.
 
-import { ONE, amountsOf, describeResources, resourceName } from "../../lib/amounts.js";
+import { amountsOf, describeResources, inUnits, resourceName } from "../../lib/amounts.js";
 import { h, patch } from "../../lib/dom.js";
 import { MINUTE, SECOND, dayAndTime, wallClock } from "../../lib/time.js";
 import { send } from "../api.js";
@@ -143,7 +143,7 @@ export class BookingForm {
     // The form keeps whole minutes, so round toward the side on which the room lies.
     const round = Date.parse(start) < this.draft.start ? Math.floor : Math.ceil;
     const begins = round(Date.parse(start) / MINUTE) * MINUTE;
-    this.#amount.value = amountsOf(resources)[resource] / ONE / (resource === "memory" ? 2 ** 30 : 1);
+    this.#amount.value = inUnits(resource, amountsOf(resources)[resource]);
     this.#count.value = count;
     this.pick({ start: begins, end: begins + length });
     this.focus();

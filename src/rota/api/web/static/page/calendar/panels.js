@@ -1,6 +1,6 @@
 // Beside the calendar: what the user may still book, and the bookings on show.
 
-import { ONE, amountsOf, describeAmount, describeResources, number, resourceName } from "../../lib/amounts.js";
+import { amountsOf, describeAmount, describeResources, inUnits, number, resourceName } from "../../lib/amounts.js";
 import { h } from "../../lib/dom.js";
 import { HOUR, dayAndTime, duration } from "../../lib/time.js";
 import { send } from "../api.js";
@@ -10,9 +10,9 @@ export function quota({ capacity, peak, left, window }, resource) {
   const whole = describeAmount(resource, capacity[resource] ?? 0);
   if (!left || !peak) return h("p.muted", `This calendar has no quota: anyone may book what is free of its ${whole}.`);
   const unit = { cpu: "CPU", gpu: "GPU", memory: "GiB" }[resource] ?? resourceName(resource);
-  const hours = (left[resource] ?? 0) / ONE / HOUR / (resource === "memory" ? 2 ** 30 : 1);
+  const hours = inUnits(resource, left[resource] ?? 0) / HOUR;
   return [
-    h("p", h("span.start", `${number(hours, 1)} ${unit}-hours`), " left"),
+    h("p", h("span.lead", `${number(hours, 1)} ${unit}-hours`), " left"),
     h(
       "p.muted",
       `Counted over any span of ${duration(window)} that includes now. `,
@@ -30,17 +30,10 @@ export function upcoming(bookings, { now, identity, refresh }) {
   const item = ({ booking, next }) => {
     const start = Date.parse(next.start);
     const repeats = booking.request.every ? `, every ${booking.request.every}` : "";
+    const size = `${describeResources(amountsOf(next.resources))} for ${duration(Date.parse(next.end) - start)}`;
     return h(
       "li",
-      h(
-        "div",
-        h("b", booking.name),
-        h(
-          "p",
-          `${describeResources(amountsOf(next.resources))} for ${duration(Date.parse(next.end) - start)}, by ${booking.user}`,
-        ),
-        h("p", dayAndTime(start) + repeats),
-      ),
+      h("div", h("b", booking.name), h("p", `${size}, by ${booking.user}`), h("p", dayAndTime(start) + repeats)),
       booking.user === identity.user || identity.admin ? unbookButton(booking.name, refresh) : h("span"),
     );
   };

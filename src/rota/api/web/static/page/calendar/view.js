@@ -11,6 +11,9 @@ import { quota, upcoming } from "./panels.js";
 import { Week } from "./week.js";
 
 const NARROW = matchMedia("(max-width: 720px)");
+const ENABLING_ADVICE =
+  "A queue with a calendar lets people book its capacity for a time ahead. " +
+  "Add one in rota.yaml, then run rota config apply.";
 const ENABLING_CONFIG = "queues:\n  research:\n    guaranteed: 100%\n    bookings: {peak: 50%}";
 
 export function calendarView({ identity, signal, refresh }) {
@@ -40,8 +43,7 @@ export function calendarView({ identity, signal, refresh }) {
     const span = { start: new Date(days[0]).toISOString(), end: new Date(midnight(days.at(-1), 1)).toISOString() };
     const { bookings, calendars } = await get("api/v1/bookings", span, signal);
     const calendar = calendars.find(({ queue }) => queue === chosen.queue) ?? calendars[0];
-    [content.hidden, nothing.hidden] = [!calendar, Boolean(calendar)];
-    if (!calendar) return;
+    if (!calendar) return reveal(nothing);
 
     const { queue } = calendar;
     const [left, me] = await Promise.all([
@@ -65,6 +67,11 @@ export function calendarView({ identity, signal, refresh }) {
     patch(allowance, quota(left, resource));
     patch(list, upcoming(here, { now, identity, refresh }));
     patch(notices, noticeList(me.notices));
+    reveal(content); // Only now, since the form is of no use until it knows its calendar.
+  }
+
+  function reveal(part) {
+    for (const each of [content, nothing]) each.hidden = each !== part;
   }
 
   const turn = (direction) => () => choose({ daysAhead: chosen.daysAhead + direction * dayCount() });
@@ -81,9 +88,7 @@ export function calendarView({ identity, signal, refresh }) {
   );
   const side = h("aside.stack", card("New booking", form.element), card("Your quota", allowance));
   const content = h(".calendar", { hidden: true }, card(null, toolbar, week.element), side, card("Coming up", list));
-  const advice =
-    "A queue with a calendar lets people book its capacity for a time ahead. Add one in rota.yaml, then run rota config apply.";
-  const nothing = card(null, emptyState("No queue has a calendar", advice, ENABLING_CONFIG));
+  const nothing = card(null, emptyState("No queue has a calendar", ENABLING_ADVICE, ENABLING_CONFIG));
   nothing.hidden = true;
   return { element: h(".stack", h("h1", "Calendar"), notices, content, nothing), update };
 }

@@ -2,7 +2,7 @@
 
 import { h } from "../../lib/dom.js";
 import { SECOND } from "../../lib/time.js";
-import { ApiError, jobPath, stream } from "../api.js";
+import { jobPath, stream } from "../api.js";
 
 const TAIL_BYTES = 64 * 1024;
 const MOST_CHARACTERS = 200_000;
@@ -28,7 +28,7 @@ export class Log {
       try {
         return await this.#read(task, signal);
       } catch (error) {
-        if (error instanceof ApiError && error.status) return this.#clear(error.message);
+        if (error.isFinal) return this.#clear(error.message);
         await new Promise((resolve) => setTimeout(resolve, RETRY_AFTER));
       }
     }

@@ -30,10 +30,10 @@ export function whyCard(why, now) {
 }
 
 function headline({ start, certainty }, now) {
-  if (!start) return h("span.start", "No start time yet");
+  if (!start) return h("span.lead", "No start time yet");
   const instant = Date.parse(start);
   return [
-    h("span.start", `${certainty === "promised" ? "By" : "At about"} ${moment(instant, now)}`),
+    h("span.lead", `${certainty === "promised" ? "By" : "At about"} ${moment(instant, now)}`),
     h("span.muted", `in ${duration(instant - now)}`),
     certaintyTag(certainty),
   ];
