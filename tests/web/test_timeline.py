@@ -4,7 +4,7 @@ import asyncio
 
 from rota.api.web import timeline as route
 from rota.api.web.scene import Scene
-from rota.api.web.tracks import Bar, Request, tracks_of
+from rota.api.web.tracks import Bar, Demand, tracks_of
 from rota.drivers.demo.world import DemoWorld
 from rota.model.nodes import Node
 from rota.model.units import HOUR
@@ -54,8 +54,8 @@ def test_nodes_are_filtered_by_label_and_paged_and_a_crowded_reply_says_that_it_
 
 def test_a_jobs_equal_tasks_are_one_bar_and_work_with_no_gpu_gets_a_track_of_its_own():
     node = Node(name="n", resources={"cpu": 8000, "gpu": 2000})
-    gang = [Request(Bar(kind="running", start=0, job="1", gpus=(gpu,)), {"gpu": 1000, "cpu": 1000}) for gpu in (0, 1)]
-    plain = Request(Bar(kind="running", start=0, job="2"), {"cpu": 3000})
+    gang = [Demand(Bar(kind="running", start=0, job="1", gpus=(gpu,)), {"gpu": 1000, "cpu": 1000}) for gpu in (0, 1)]
+    plain = Demand(Bar(kind="running", start=0, job="2"), {"cpu": 3000})
     assert [track.resource for track in tracks_of(node, gang, [])] == ["gpu"]
     drawn = [(t.resource, b.amount, b.gpus, b.tasks) for t in tracks_of(node, [*gang, plain], []) for b in t.bars]
     assert drawn == [("gpu", 2000, (0, 1), 2), ("cpu", 3000, (), 1)]

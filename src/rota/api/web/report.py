@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from rota.api.web.bundle import STATIC, script, style_sheet
-from rota.api.web.tracks import Bar, Request, Track, piece_request, tracks_of
+from rota.api.web.tracks import Bar, Demand, Track, piece_demand, tracks_of
 from rota.model.units import Millis
 from rota.simulator.comparison import Comparison
 from rota.simulator.record import Record
@@ -106,7 +106,7 @@ def step_means(spells: list[Spell], start: Millis, end: Millis, steps: int = STE
 
 def _tracks(record: Record, end: Millis) -> list[Track]:
     jobs = {job.job.id: job for job in record.jobs}
-    requests, drains = defaultdict(list), defaultdict(list)
+    demands, drains = defaultdict(list), defaultdict(list)
     for run in record.runs:
         job = jobs[run.job]
         bar = Bar(
@@ -121,10 +121,10 @@ def _tracks(record: Record, end: Millis) -> list[Track]:
             outcome="evicted" if run.ending == "stopped" else run.ending,
             waited=(job.started_at or 0) - job.submitted_at,
         )
-        requests[run.node].append(Request(bar, run.resources))
+        demands[run.node].append(Demand(bar, run.resources))
     for piece in record.pieces:
-        requests[piece.node].append(piece_request(piece))
+        demands[piece.node].append(piece_demand(piece))
     for drain in record.drains:
         drains[drain.node].append(drain)
     nodes = {entry.node.name: entry.node for entry in record.nodes}
-    return [track for name, node in nodes.items() for track in tracks_of(node, requests[name], drains[name])]
+    return [track for name, node in nodes.items() for track in tracks_of(node, demands[name], drains[name])]

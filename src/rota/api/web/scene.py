@@ -7,11 +7,14 @@ from collections.abc import Iterable
 from typing import Protocol, TypeVar
 
 from rota.model.nodes import Node
+from rota.model.units import GPU
 from rota.model.views import HoldStatus
 from rota.service.scheduler import Scheduler
 from rota.service.world import World
 
 REST_RATIO = 60  # However many people watch, making scenes takes at most one part in this many of the time.
+
+_DIGITS = re.compile(r"\d+")
 
 
 class _OnNode(Protocol):
@@ -32,7 +35,7 @@ def by_node(items: Iterable[T]) -> dict[str, list[T]]:
 class Scene:
     def __init__(self, scheduler: Scheduler) -> None:
         engine = scheduler.engine
-        self.version = id(scheduler), scheduler.version  # On Kubernetes a new leader has a new scheduler.
+        self.version = _version(scheduler)
         self.nodes = sorted(engine.nodes(), key=lambda status: _natural_order(status.node))
         self.has_backlog = any(engine.queues()[0].pending.values())
         self.running = by_node(engine.runs())
@@ -52,18 +55,17 @@ class Scenes:
     def recent(self) -> Scene:
         """The present one on a small cluster, and on a large one perhaps a few seconds old."""
         latest, scheduler = self._latest, self._world.scheduler
-        if latest is None or (
-            latest.version != (id(scheduler), scheduler.version) and time.monotonic() >= self._rested_at
-        ):
+        if latest is None or (latest.version != _version(scheduler) and time.monotonic() >= self._rested_at):
             began = time.thread_time()
             latest = self._latest = Scene(scheduler)
             self._rested_at = time.monotonic() + (time.thread_time() - began) * REST_RATIO
         return latest
 
 
-_DIGITS = re.compile(r"\d+")
+def _version(scheduler: Scheduler) -> tuple[int, int]:
+    return id(scheduler), scheduler.version  # On Kubernetes a new leader has a new scheduler.
 
 
 def _natural_order(node: Node) -> tuple[bool, str]:
     """Nodes with GPUs first, and n2 before n10."""
-    return not node.resources.get("gpu"), _DIGITS.sub(lambda digits: digits[0].zfill(10), node.name)
+    return not node.resources.get(GPU), _DIGITS.sub(lambda digits: digits[0].zfill(10), node.name)

@@ -7,14 +7,14 @@ from typing import Annotated, get_args
 from msgspec import Meta, Struct
 
 from rota.api.web.scene import Scene, by_node
-from rota.api.web.tracks import Bar, Request, Track, piece_request, tracks_of
-from rota.model.decisions import Cause
+from rota.api.web.tracks import Bar, Demand, Track, piece_demand, tracks_of
 from rota.model.errors import BadInput
 from rota.model.jobs import Job
 from rota.model.nodes import Node
 from rota.model.occurrences import LAST_INSTANT
+from rota.model.reasons import Cause
 from rota.model.units import DAY, Millis
-from rota.model.wire import base
+from rota.model.wire.base import Request
 from rota.model.wire.jobs import Cursor
 from rota.service.callers import Caller
 from rota.service.records import JobRecord
@@ -27,7 +27,7 @@ Instant = Annotated[int, Meta(ge=0, le=LAST_INSTANT)]
 _EVICTED = {*get_args(Cause), "stopped"}
 
 
-class TimelineQuery(base.Request, frozen=True, kw_only=True):
+class TimelineQuery(Request, frozen=True, kw_only=True):
     """`nodes` is text to find in a node's name or in one of its labels, written KEY=VALUE."""
 
     start: Instant
@@ -91,17 +91,17 @@ class _Bars:
         forecast = world.forecasts.latest() if scene.has_backlog else None
         self._forecast = by_node(forecast.runs if forecast else ())
 
-    def on(self, node: str) -> Iterator[Request]:
-        pieces = map(piece_request, self._pieces.get(node, ()))
+    def on(self, node: str) -> Iterator[Demand]:
+        pieces = map(piece_demand, self._pieces.get(node, ()))
         for kind in (self._ended(node), self._running(node), self._holds(node), self._expected(node), pieces):
-            shown = (request for request in kind if self._overlaps(request.bar.start, request.bar.end))
+            shown = (demand for demand in kind if self._overlaps(demand.bar.start, demand.bar.end))
             yield from islice(shown, self._most)
             self.partial |= next(shown, None) is not None
 
     def _overlaps(self, start: Millis, end: Millis | None) -> bool:
         return start <= self._end and (end is None or end >= self._start)
 
-    def _ended(self, node: str) -> Iterator[Request]:
+    def _ended(self, node: str) -> Iterator[Demand]:
         for run in reversed(self._scene.ended.get(node, ())):
             if run.ended_at < self._start:
                 return
@@ -116,15 +116,15 @@ class _Bars:
                 queue=run.queue,
                 outcome="evicted" if run.outcome in _EVICTED else run.outcome,
             )
-            yield Request(bar, run.resources)
+            yield Demand(bar, run.resources)
 
-    def _running(self, node: str) -> Iterator[Request]:
+    def _running(self, node: str) -> Iterator[Demand]:
         for run in self._scene.running.get(node, ()):
             end = None if run.ends_by is None else max(run.ends_by, self.now)
             bar = Bar(kind="running", start=run.started_at, end=end, gpus=run.gpus, job=run.job, queue=run.queue)
-            yield Request(bar, run.resources)
+            yield Demand(bar, run.resources)
 
-    def _holds(self, node: str) -> Iterator[Request]:
+    def _holds(self, node: str) -> Iterator[Demand]:
         for hold in self._scene.holds.get(node, ()):
             bar = Bar(
                 kind="held",
@@ -135,9 +135,9 @@ class _Bars:
                 promised=self._promise(hold.job) is not None,
                 open=hold.start is None,
             )
-            yield Request(bar, hold.nodes[node])
+            yield Demand(bar, hold.nodes[node])
 
-    def _expected(self, node: str) -> Iterator[Request]:
+    def _expected(self, node: str) -> Iterator[Demand]:
         """A forecast may be a little old, so it speaks only for tasks that still wait and have no timed hold."""
         for run in self._forecast.get(node, ()):
             record = self._scheduler.ledger.live.get(run.job)
@@ -153,7 +153,7 @@ class _Bars:
                 queue=run.queue,
                 promised=record.spec.booking is not None and self._promise(run.job) == run.start,
             )
-            yield Request(bar, run.resources)
+            yield Demand(bar, run.resources)
 
     def _promise(self, job: str) -> Millis | None:
         if job not in self._promises:

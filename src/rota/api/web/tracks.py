@@ -38,23 +38,23 @@ class Track(Struct, kw_only=True, omit_defaults=True):
     cordoned: bool = False
 
 
-class Request(NamedTuple):
+class Demand(NamedTuple):
     """A bar whose track and amount are still to be chosen, from what it takes of its node."""
 
     bar: Bar
     resources: Resources
 
 
-def piece_request(piece: Piece) -> Request:
+def piece_demand(piece: Piece) -> Demand:
     bar = Bar(kind="booking", label=piece.booking, start=piece.start, end=piece.end, queue=piece.queue)
-    return Request(bar, {name: amount * piece.count for name, amount in piece.resources.items()})
+    return Demand(bar, {name: amount * piece.count for name, amount in piece.resources.items()})
 
 
-def tracks_of(node: Node, requests: Iterable[Request], drains: Iterable[Drain]) -> list[Track]:
+def tracks_of(node: Node, demands: Iterable[Demand], drains: Iterable[Drain]) -> list[Track]:
     """Work goes on the track of the scarcest thing that it uses. A node's other tracks appear only when used."""
     offered = [name for name in dict.fromkeys([GPU, CPU, *node.resources]) if node.resources.get(name)] or [CPU]
     bars: dict[str, list[Bar]] = {offered[0]: []}
-    for bar, resources in requests:
+    for bar, resources in demands:
         resource = next((name for name in offered if resources.get(name)), CPU if CPU in offered else offered[0])
         # Work that requests nothing still gets a sliver.
         bar.amount = resources.get(resource) or max(1, node.resources.get(resource, 0) // 100)

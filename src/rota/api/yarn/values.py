@@ -111,7 +111,7 @@ def to_request(name: str, queue: str, definition: Definition, caller: Caller) ->
     )
 
 
-def to_definition(request: BookingRequest) -> Definition:
+def _to_definition(request: BookingRequest) -> Definition:
     containers = [
         Containers(
             capability=_to_resource(stage.resources),
@@ -138,7 +138,7 @@ def to_reservation(booking: Booking, with_allocations: bool) -> Reservation:
         reservation_id=booking.request.name,
         user=booking.request.user,
         acceptance_time=booking.accepted_at,
-        reservation_definition=to_definition(booking.request),
+        reservation_definition=_to_definition(booking.request),
         resource_allocations=list(_allocations(booking)) if with_allocations else [],
     )
 

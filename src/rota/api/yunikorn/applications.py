@@ -48,7 +48,7 @@ class Applications:
         log = [{"message": reason, "lastOccurrence": nanos(world.scheduler.now()), "count": 1}] if reason else []
         waiting_names = tasks.waiting_tasks(record, MOST_REQUESTS) if waiting else []
         runs = self._past_runs[job.id] + [past_run(record, run.task, world.scheduler.now(), "") for run in running]
-        reserved = [tasks.allocation_key(world, job.id, name) for name in waiting_names if job.id in self._holding]
+        held_for = waiting_names[: self._holding.get(job.id, 0)]
         return {
             "applicationID": tasks.application_id(world, record),
             "partition": PARTITION,
@@ -72,11 +72,9 @@ class Applications:
             rejectedMessage=reason if state == "Rejected" else None,
             stateLog=_state_log(record, state),
             placeholderData=tasks.placeholder_data(world, record),
-            hasReserved=bool(reserved),
-            reservations=reserved[: self._holding.get(job.id)],
-            maxRequestPriority=max(
-                (job.priority if group.priority is None else group.priority for group, _ in waiting), default=0
-            ),
+            hasReserved=bool(held_for),
+            reservations=[tasks.allocation_key(world, job.id, name) for name in held_for],
+            maxRequestPriority=max((tasks.priority(job, group) for group, _ in waiting), default=0),
         )
 
     def _reason(self, record: JobRecord) -> str | None:

@@ -14,7 +14,7 @@ _NOTHING_WAITS = -(2**31)
 class QueueTree:
     def __init__(self, world: World) -> None:
         engine = world.scheduler.engine
-        self.by_path = {queue.path: queue for queue in engine.queues()}
+        self._by_path = {queue.path: queue for queue in engine.queues()}
         self._capacity = engine.capacity()
         self._top_priority = defaultdict[str, int](lambda: _NOTHING_WAITS)
         for record in world.scheduler.ledger.live.values():
@@ -22,7 +22,7 @@ class QueueTree:
                 self._top_priority[record.queue] = max(self._top_priority[record.queue], record.spec.priority)
 
     def describe(self, path: str, *, nested: bool) -> Reply:
-        queue = self.by_path[path]
+        queue = self._by_path[path]
         config = queue.config
         return {
             "queuename": path,
@@ -42,7 +42,7 @@ class QueueTree:
             allocatedResource=in_use(queue.usage),
             preemptingResource=in_use(queue.stopping),
             headroom=amounts(self._headroom(queue)),
-            properties=properties(config),
+            properties=_properties(config),
             parent=queue.parent,
             template=config.template and _template(config.template),
             children=nested and [self.describe(child, nested=True) for child in queue.children],
@@ -60,7 +60,7 @@ class QueueTree:
         return {**self._capacity, **queue.max} if queue.parent is None else queue.max
 
     def _lineage(self, queue: QueueStatus) -> list[QueueStatus]:
-        return [queue, *(self._lineage(self.by_path[queue.parent]) if queue.parent else [])]
+        return [queue, *(self._lineage(self._by_path[queue.parent]) if queue.parent else [])]
 
     def _headroom(self, queue: QueueStatus) -> Resources:
         room: dict[str, int] = {}
@@ -70,14 +70,14 @@ class QueueTree:
         return room
 
     def _priority(self, queue: QueueStatus) -> int:
-        below = (self._priority(self.by_path[child]) for child in queue.children)
+        below = (self._priority(self._by_path[child]) for child in queue.children)
         top = max(below, default=self._top_priority[queue.path])
         if top == _NOTHING_WAITS:
             return top
         return queue.config.priority_offset + (0 if queue.config.priority_fence else top)
 
 
-def properties(config: QueueConfig) -> dict[str, str]:
+def _properties(config: QueueConfig) -> dict[str, str]:
     """The properties that the queue itself sets."""
     values = {
         "application.sort.policy": config.order and ("fifo" if config.order == "fifo" else "fair"),
@@ -95,5 +95,5 @@ def _template(template: QueueConfig) -> Reply:
         maxApplications=template.max_jobs,
         maxResource=amounts(template.max.amounts),
         guaranteedResource=amounts(template.guaranteed.amounts),
-        properties=properties(template),
+        properties=_properties(template),
     )

@@ -3,7 +3,7 @@
 from itertools import islice
 
 from rota.api.yunikorn.values import Reply, in_use, nanos, sparse
-from rota.model.jobs import TaskGroup, split_task_name, task_name
+from rota.model.jobs import Job, TaskGroup, split_task_name, task_name
 from rota.model.views import RunStatus
 from rota.service.pods import PodInfo
 from rota.service.records import JobRecord
@@ -21,6 +21,10 @@ def application_id(world: World, record: JobRecord) -> str:
 def allocation_key(world: World, job: str, task: str) -> str:
     pod = world.pod_of(job, task)
     return pod.uid if pod else f"{job}/{task}"
+
+
+def priority(job: Job, group: TaskGroup) -> int:
+    return job.priority if group.priority is None else group.priority
 
 
 def waiting_tasks(record: JobRecord, limit: int) -> list[str]:
@@ -106,7 +110,7 @@ def _task(world: World, record: JobRecord, task: str, group: TaskGroup, pod: Pod
     return {"allocationKey": allocation_key(world, record.spec.id, task)} | sparse(
         allocationTags=_tags(pod) if pod else None,
         resource=in_use(group.resources),
-        priority=str(record.spec.priority if group.priority is None else group.priority),
+        priority=str(priority(record.spec, group)),
         applicationId=application_id(world, record),
         placeholder=_is_kept(world, group),
         taskGroupName=_role(group) != "main" and _role(group),

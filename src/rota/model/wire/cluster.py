@@ -6,6 +6,7 @@ from rota.model.wire.base import Duration, Name, Quantities, Reply, Request, Tim
 from rota.model.wire.jobs import Cursor, JobRef, PageSize, State
 
 WorldKind = Literal["local", "kubernetes", "demo"]
+Grouping = Literal["user", "queue", "job"]
 
 
 class Queue(Reply, frozen=True, kw_only=True):
@@ -118,7 +119,7 @@ class Event(Reply, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 class UsageQuery(Request, frozen=True, kw_only=True):
     since: Time | None = None  # By default, a week ago.
     until: Time | None = None
-    by: Literal["user", "queue", "job"] = "user"
+    by: Grouping = "user"
 
 
 class UsageRow(Reply, frozen=True, kw_only=True):
