@@ -1,7 +1,6 @@
 """`rota.yaml`: read, checked and written."""
 
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,14 +10,10 @@ from rota.formats.config_keys import QUEUE, QUEUES, RULE, SETTINGS
 from rota.formats.documents import format_yaml, parse_document
 from rota.formats.fields import Field
 from rota.formats.kinds import Schema, keys_schema
-from rota.formats.text import MIB, read_text
+from rota.formats.text import MIB
 from rota.model.config import ROOT, Config
 
 MAX_CONFIG_BYTES = 4 * MIB
-
-
-def read_config(path: str | Path) -> Config:
-    return parse_config(read_text(path, MAX_CONFIG_BYTES), str(path))
 
 
 def parse_config(text: str, file: str) -> Config:

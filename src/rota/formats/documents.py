@@ -13,7 +13,8 @@ import yaml
 from rota.formats.errors import InputError
 from rota.formats.fields import Field, Key
 from rota.formats.text import MIB, read_text
-from rota.formats.yaml_tree import MAX_NESTING, Tree, parse_trees, resolve_plain
+from rota.formats.tree import MAX_NESTING, Tree
+from rota.formats.yaml_tree import parse_trees, resolve_plain
 
 MAX_YAML_BYTES = 16 * MIB
 DOCUMENT_SUFFIXES = (".yaml", ".yml", ".json")
@@ -32,7 +33,7 @@ def parse_document(text: str, file: str) -> Field:
 def only_document(documents: list[Field], file: str) -> Field:
     if len(documents) > 1:
         raise InputError("a second document begins here, and only one is expected", file=file, line=documents[1].line)
-    return documents[0] if documents else Field(None, _Yaml(file, Tree(None, 1)))
+    return documents[0] if documents else Tree(None, 1).as_field(file)
 
 
 def parse_documents(text: str, file: str, first_line: int = 1) -> list[Field]:
@@ -46,7 +47,7 @@ def parse_documents(text: str, file: str, first_line: int = 1) -> list[Field]:
     if len(text) > MAX_YAML_BYTES:
         raise InputError(problem, file=file)
     trees = parse_trees(text, file, first_line)
-    return [Field(tree.value, _Yaml(file, tree)) for tree in trees if tree.value is not None]
+    return [tree.as_field(file) for tree in trees if tree.value is not None]
 
 
 def parse_embedded(field: Field) -> list[Field]:
@@ -62,18 +63,6 @@ def data_field(value: Any, name: str) -> Field:
 def format_yaml(value: Any) -> str:
     """Block style, but for short maps and lists of single values."""
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
-
-
-@dataclass(frozen=True)
-class _Yaml:
-    file: str
-    tree: Tree
-
-    def line(self, path: tuple[Key, ...]) -> int:
-        return self.tree.find(path).line
-
-    def spelling(self, path: tuple[Key, ...]) -> str | None:
-        return self.tree.find(path).spelling
 
 
 @dataclass

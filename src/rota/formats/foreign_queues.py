@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from rota.formats.fields import Field
 from rota.formats.ledger import Ledger
-from rota.model.config import EVERYONE, ROOT, Access, QueueConfig, Quota
+from rota.model.config import EVERYONE, ROOT, Access, Action, QueueConfig, Quota
 from rota.model.units import Resources, describe_amount
 
 ANYONE = Access(users=(EVERYONE,))
@@ -19,6 +19,11 @@ def parse_acl(text: str) -> Access:
     if EVERYONE in (users, groups.strip()):
         return ANYONE
     return Access(users=_names(users), groups=_names(groups))
+
+
+def actions_for(reclaims: bool) -> tuple[Action, ...]:
+    """YuniKorn and YARN always pass a blocked job, and evict only to reclaim."""
+    return ("allocate", "backfill", "reclaim") if reclaims else ("allocate", "backfill")
 
 
 def walk(queue: QueueConfig, path: str = ROOT) -> Iterator[tuple[str, QueueConfig]]:

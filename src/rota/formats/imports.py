@@ -13,9 +13,9 @@ from rota.formats.ledger import Imported, Ledger
 from rota.formats.wrappings import Found, unwrap
 from rota.model.config import Config
 
-_WHAT_TO_PASS = (
-    "pass YuniKorn's queues.yaml, Volcano's volcano-scheduler.conf and Queue objects (or a ConfigMap or Helm values "
-    "that hold them), or YARN's capacity-scheduler.xml or fair-scheduler.xml"
+_NOTHING_TO_IMPORT = (
+    "holds no scheduler's configuration; pass YuniKorn's queues.yaml, Volcano's volcano-scheduler.conf and Queue "
+    "objects (or a ConfigMap or Helm values that hold them), or YARN's capacity-scheduler.xml or fair-scheduler.xml"
 )
 
 
@@ -30,7 +30,7 @@ def import_texts(texts: Mapping[str, str]) -> Imported:
         documents = {file: parse_documents(text, file) for file, text in texts.items()}
         for file, own in documents.items():
             if not unwrap(own, Ledger()):
-                raise InputError(f"holds no scheduler's configuration; {_WHAT_TO_PASS}", file=file)
+                raise InputError(_NOTHING_TO_IMPORT, file=file)
         return import_documents([document for own in documents.values() for document in own])
     if len(xml) < len(texts):
         raise InputError("import YARN's files by themselves", file=next(file for file in texts if file not in xml))
@@ -54,7 +54,7 @@ def import_documents(documents: Sequence[Field], base: Config | None = None) -> 
     elif base is not None:
         config, paths = volcano.add_queues(base, found.queues, ledger)
     else:
-        raise InputError(f"holds no scheduler's configuration; {_WHAT_TO_PASS}", file=file)
+        raise InputError(_NOTHING_TO_IMPORT, file=file)
     return _finished("YuniKorn" if queues_yaml else "Volcano", config, paths, ledger, file)
 
 

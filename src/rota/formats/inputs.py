@@ -1,4 +1,4 @@
-"""The one place where a configuration file is recognised."""
+"""A configuration file, whether it is rota's own or another scheduler's."""
 
 from pathlib import Path
 
@@ -9,10 +9,13 @@ from rota.model.config import Config
 
 
 def load_config(path: str | Path) -> tuple[Config, list[str]]:
-    """The configuration, and a note for each setting of another system's file that does not carry over."""
-    from rota.formats.imports import import_texts, is_foreign
+    return parse_any_config(read_text(path, MAX_CONFIG_BYTES), str(path))
 
-    text, file = read_text(path, MAX_CONFIG_BYTES), str(path)
+
+def parse_any_config(text: str, file: str) -> tuple[Config, list[str]]:
+    """The configuration, and a note for each setting of another system's file that does not carry over."""
+    from rota.formats.imports import import_texts, is_foreign  # Slow to load, and most scenarios name no file.
+
     if not text.strip():  # What a failed `rota config import ... > rota.yaml` leaves. It would drop every limit.
         raise InputError("is empty; for the default of every setting, write {}", file=file)
     if not is_foreign(text, file):

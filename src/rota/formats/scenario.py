@@ -41,8 +41,8 @@ from rota.model.nodes import Drain, Node
 from rota.model.scenario import Change, Cordon, Scenario
 from rota.model.units import FOREVER, Millis, format_duration
 
-KEYS = ("config", "nodes", "jobs", "bookings", "changes", "until", "about", "source", "expect")
-
+# The last three are for people and tests, and are not read here.
+_KEYS = ("config", "nodes", "jobs", "bookings", "changes", "until", "about", "source", "expect")
 _CHANGES = ("add_node", "remove_node", "cordon", "uncordon", "drain", "cancel_job", "cancel_booking", "config")
 _DRAIN_KEYS: Keys = {"node": NAME, "start": DURATION, "duration": PERIOD}
 _STAGE = record(
@@ -98,7 +98,7 @@ class _Reader:
     def __init__(self, top: Field, nodes: Sequence[Node]) -> None:
         if top["queues"].given:
             raise top["queues"].error("in a scenario this goes under `config`; pass a configuration with --config")
-        top.allow_only(KEYS)
+        top.allow_only(_KEYS)
         self._top = top
         self._notes: list[str] = []
         self._nodes = list(nodes) or read_nodes(top["nodes"].elements())

@@ -62,12 +62,8 @@ class JobTable:
 
     def _add(self, entry: Field) -> range:
         keys = read_keys(entry, self._job_keys, required=("name",))
-        name, copies, at, spacing = (
-            keys.pop("name"),
-            keys.pop("copies", None),
-            keys.pop("at", 0),
-            keys.pop("spacing", 0),
-        )
+        name, copies = keys.pop("name"), keys.pop("copies", None)
+        at, spacing = keys.pop("at", 0), keys.pop("spacing", 0)
         groups = keys.pop("tasks", ({},))
         counts = [group.get("count", 1) for group in groups]
         check_groups(entry, groups, counts)
@@ -80,7 +76,7 @@ class JobTable:
 
         first, ids = len(self.arrivals), numbered(name, copies)
         for index, job_id in enumerate(ids):
-            if job_id in self._ids and job_id in self._ids[job_id]:
+            if job_id in self._ids.get(job_id, ()):  # The name of an entry with `copies` is no job's own.
                 raise entry["name"].error(f"the name {quote(job_id)} is repeated")
             self._ids[job_id] = (job_id,)
             job = Job(id=job_id, name=job_id, tasks=tasks, **keys)

@@ -13,8 +13,8 @@ import yaml
 
 from rota.formats.errors import InputError, quote
 from rota.formats.fields import Key
+from rota.formats.tree import MAX_NESTING, Tree
 
-MAX_NESTING = 100
 MAX_ALIASED_VALUES = 1_000_000
 
 _LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
@@ -26,27 +26,6 @@ _WORDS = {
 }
 _INTEGER = re.compile(r"[-+]?[0-9]{1,40}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]{1,40}|[0-9]{1,40}(\.[0-9]{0,40})?)([eE](-[0-9]{1,3}|\+?[0-9]{1,2}))?")
-
-
-@dataclass(slots=True)
-class Tree:
-    """A value, and its members as trees. `size` and `depth` count what aliases bring in."""
-
-    value: Any
-    line: int
-    spelling: str | None = None
-    members: "dict[Key, Tree] | None" = None
-    size: int = 1
-    depth: int = 0
-
-    def find(self, path: tuple[Key, ...]) -> "Tree":
-        """The value at `path`, or the nearest one that holds it."""
-        tree = self
-        for step in path:
-            if not tree.members or step not in tree.members:
-                break
-            tree = tree.members[step]
-        return tree
 
 
 def resolve_plain(text: str) -> Any:

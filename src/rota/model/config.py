@@ -15,12 +15,18 @@ ROOT = "root"
 DEFAULT_QUEUE = "root.default"
 RECOVERED_QUEUE = "root.recovered"
 EVERYONE = "*"
+MAX_QUEUE_DEPTH = 32
 DEFAULT_PREEMPT_AFTER = 30 * SECOND
 
 
 def full_path(queue: str) -> str:
     """`research.vision` and `root.research.vision` are the same queue."""
     return queue if queue == ROOT or queue.startswith(f"{ROOT}.") else f"{ROOT}.{queue}"
+
+
+def without_dots(name: str) -> str:
+    """Another system's name as one step of a path, in which a dot would begin the next."""
+    return name.replace(".", "_dot_")
 
 
 class Access(Struct, frozen=True, kw_only=True):

@@ -10,6 +10,9 @@ from rota.model.config import QueueConfig
 from rota.model.nodes import Node
 from rota.model.units import Millis, Resources
 
+ANY_TAINT = "*"
+"""Among a group's `tolerations`, it stands for every taint."""
+
 
 class Constraints(Protocol):
     """A driver's own rules on where a task may ever run. Hashable; equal values give equal answers."""

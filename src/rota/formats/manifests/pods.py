@@ -10,10 +10,8 @@ from rota.formats.errors import quote
 from rota.formats.fields import Field
 from rota.formats.ledger import Ledger
 from rota.formats.manifests.requests import PodResources, pod_requests
-from rota.model.jobs import TaskGroup
+from rota.model.jobs import ANY_TAINT, TaskGroup
 from rota.model.units import SECOND
-
-EVERY_TAINT = "*"  # What a toleration with no key means.
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _PLATFORM_LABELS = {"kubernetes.io/os": "linux", "beta.kubernetes.io/os": "linux"}
@@ -39,7 +37,7 @@ class PodReader:
             time_limit=ledger.integer(spec["activeDeadlineSeconds"], 0, least=1) * SECOND or None,
             # Every machine that rota runs commands on is Linux, and none has a label that says so.
             selector={key: label for key, label in selector.items() if _PLATFORM_LABELS.get(key) != label},
-            tolerations=tuple(dict.fromkeys(ledger.text(each["key"]) or EVERY_TAINT for each in tolerations)),
+            tolerations=tuple(dict.fromkeys(ledger.text(each["key"]) or ANY_TAINT for each in tolerations)),
             preemptible=self._preemptible(template["metadata"]),
         )
 

@@ -38,7 +38,8 @@ def plugin_variables(field: Field, groups: Sequence[TaskGroup], ledger: Ledger) 
             ledger.differs(arguments, "not used: this plugin sets up pods, and the tasks are plain processes")
     counts = {group.name: group.count for group in groups}
     if "pytorch" in flags and flags["pytorch"]["master"] not in counts:
-        ledger.remark(field["pytorch"], f"sets nothing, since no task is named {quote(flags.pop('pytorch')['master'])}")
+        master = flags.pop("pytorch")["master"]
+        ledger.remark(field["pytorch"], f"sets nothing, since no task is named {quote(master)}")
     return _Variables(flags, counts).of_task
 
 
@@ -50,11 +51,13 @@ def _flags(arguments: Field, defaults: Mapping[str, str], ledger: Ledger) -> Map
             ledger.remark(element, f"{quote(element.text())} is not used: it is about pods")
             continue
         flags[name] = value if equals else next(elements, element).text()
-        if name == "port" and not (
-            flags[name].isdecimal() and len(flags[name]) <= 5 and int(flags[name]) <= _MOST_PORT
-        ):
+        if name == "port" and not _is_port(flags[name]):
             raise element.error(f"{quote(flags[name])} is not a port")
     return flags
+
+
+def _is_port(text: str) -> bool:
+    return text.isdecimal() and len(text) <= 5 and int(text) <= _MOST_PORT
 
 
 @dataclass(frozen=True)

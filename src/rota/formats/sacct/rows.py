@@ -8,6 +8,7 @@ from rota.formats.errors import InputError
 from rota.formats.sacct import cells
 from rota.formats.sacct.columns import Column
 from rota.formats.sacct.instants import InstantReader
+from rota.model.config import without_dots
 from rota.model.scenario import LoggedJob
 from rota.model.units import CPU, GPU, MEMORY, ONE, Millis
 
@@ -72,7 +73,7 @@ class JobRow:
             name=self.text("name"),
             user=self.text("user") or "nobody",
             groups=tuple(dict.fromkeys(filter(None, [self.text("group"), tags["account"]]))),
-            queue=self.text("queue").partition(",")[0].replace(".", "_dot_").replace(" ", "_") or None,
+            queue=without_dots(self.text("queue").partition(",")[0]).replace(" ", "_") or None,
             tags={key: value for key, value in tags.items() if value},
             submitted_at=submitted,
             started_at=started,

@@ -11,9 +11,7 @@ from rota.formats.fields import Field
 from rota.formats.foreign_queues import fit_quotas, walk
 from rota.formats.kinds import read_name
 from rota.formats.ledger import Ledger
-from rota.model.config import ROOT, Config, QueueConfig, Quota
-
-MAX_DEPTH = 32
+from rota.model.config import MAX_QUEUE_DEPTH, ROOT, Config, QueueConfig, Quota, without_dots
 
 _HIERARCHY = "volcano.sh/hierarchy"
 _MOST_WEIGHT = 65535
@@ -49,8 +47,9 @@ def add_queues(
     paths = {name: ".".join((ROOT, *path)) for name, path in tree.paths.items()}
     places = {ROOT: next(iter(by_name.values()))} | {paths[name]: queue for name, queue in by_name.items()}
     added = tree.build(())
-    for path in dict(walk(config.root)).keys() & set(paths.values()):
-        if replace(dict(walk(added))[path], queues={}) != QueueConfig():
+    taken = dict(walk(config.root)).keys() & paths.values()
+    for path, own in walk(added):
+        if path in taken and replace(own, queues={}) != QueueConfig():
             ledger.remark(places[path]["spec"], f"not carried over: {path} keeps the settings that it already has")
     root = _merged(config.root, added)
     if "default" not in by_name:  # Volcano makes it at start.
@@ -83,15 +82,15 @@ class _Tree:
     def _path(self, name: str, depth: int = 0) -> _Path:
         if name == ROOT:
             return ()
-        queue, step = self.objects[name], name.replace(".", "_dot_")
+        queue, step = self.objects[name], without_dots(name)
         field = queue["spec"]["parent"]
         parent = self.ledger.text(field) or ROOT
         if parent == ROOT:
             return self._annotated_path(queue["metadata"]["annotations"], step)
         if parent not in self.objects:
             raise field.error(f"there is no Queue {quote(parent)} among the files{suggest(parent, self.objects)}")
-        if depth == MAX_DEPTH:
-            raise field.error(f"the parents form a circle, or are nested deeper than {MAX_DEPTH}")
+        if depth == MAX_QUEUE_DEPTH:
+            raise field.error(f"the parents form a circle, or are nested deeper than {MAX_QUEUE_DEPTH}")
         return (*self._path(parent, depth + 1), step)
 
     def _annotated_path(self, annotations: Field, step: str) -> _Path:
@@ -99,9 +98,9 @@ class _Tree:
         levels, weights = annotations[_HIERARCHY], annotations[f"{_HIERARCHY}-weights"]
         if not levels.given:
             return (step,)
-        names = levels.text().replace(".", "_dot_").split("/")
-        numbers = weights.parse(lambda text: text.split("/")) if weights.given else ["1"] * len(names)
-        if not all(names) or len(names) > MAX_DEPTH:
+        names = without_dots(levels.text()).split("/")
+        numbers = weights.text().split("/") if weights.given else ["1"] * len(names)
+        if not all(names) or len(names) > MAX_QUEUE_DEPTH:
             raise levels.error(f"{quote(levels.text())} is not a path such as root/eng/dev")
         if len(numbers) != len(names) or not all(n.replace(".", "", 1).isdecimal() and float(n) for n in numbers):
             raise weights.error(f"needs a positive number for each of the {len(names)} levels, as in 1/2/8")

@@ -1,15 +1,13 @@
 """A reservable queue's calendar."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from rota.formats.errors import quote
 from rota.formats.fields import Field
 from rota.formats.foreign_queues import ANYONE
-from rota.formats.yarn.values import Values, percent_in
+from rota.formats.yarn.values import Lookup, Values, percent_in
 from rota.model.config import CalendarConfig
-
-Lookup = Callable[[str], Field]
 
 _POLICIES = {"CapacityOverTimePolicy": "capacity-over-time", "NoOverCommitPolicy": "no-overcommit"}
 _EARLY = "yarn.resourcemanager.reservation-system.favor-early-allocation"

@@ -7,14 +7,24 @@ from msgspec.structs import replace
 
 from rota.formats.errors import quote
 from rota.formats.fields import Field
-from rota.formats.yarn.calendars import Lookup, read_calendar
+from rota.formats.foreign_queues import actions_for
+from rota.formats.yarn.calendars import read_calendar
 from rota.formats.yarn.mappings import read_mappings
 from rota.formats.yarn.shares import Capacity, Extent, read_capacity, read_maximum, resolve_shares
-from rota.formats.yarn.values import LEAST_WEIGHT, Values, queue_name
-from rota.model.config import EVERYONE, ROOT, CalendarConfig, Config, JobOrder, Limit, QueueConfig, Quota
+from rota.formats.yarn.values import LEAST_WEIGHT, Lookup, Values, queue_name
+from rota.model.config import (
+    EVERYONE,
+    MAX_QUEUE_DEPTH,
+    ROOT,
+    CalendarConfig,
+    Config,
+    JobOrder,
+    Limit,
+    QueueConfig,
+    Quota,
+)
 
 PREFIX = "yarn.scheduler.capacity."
-MAX_DEPTH = 32
 
 _MONITOR = "yarn.resourcemanager.scheduler.monitor.enable"
 _RESERVATION_ACLS = ("acl_submit_reservations", "acl_list_reservations", "acl_administer_reservations")
@@ -38,7 +48,7 @@ class CapacityReader:
             raise self._settings(ROOT)("capacity").error("root's capacity is 100")
         root = self._queue(ROOT, self._settings(ROOT), Extent(), disabled=False)
         return Config(
-            actions=("allocate", "backfill", "reclaim") if self._preempts() else ("allocate", "backfill"),
+            actions=actions_for(self._preempts()),
             placement=read_mappings(self._settings(""), root, self.values),
             root=replace(root, limits=self._user_limits()),
         )
@@ -87,8 +97,8 @@ class CapacityReader:
         names = [queue_name(listed, name) for name in map(str.strip, self.values.text(listed).split(",")) if name]
         if len(set(names)) < len(names):
             raise listed.error("a queue is listed twice")
-        if names and path.count(".") >= MAX_DEPTH:
-            raise listed.error(f"queues are nested deeper than the limit of {MAX_DEPTH}")
+        if names and path.count(".") >= MAX_QUEUE_DEPTH:
+            raise listed.error(f"queues are nested deeper than the limit of {MAX_QUEUE_DEPTH}")
         settings = {name: self._settings(f"{path}.{name}") for name in names}
         written = {name: read_capacity(child("capacity"), self.values) for name, child in settings.items()}
         shares = resolve_shares(written, listed, self.values.ledger)

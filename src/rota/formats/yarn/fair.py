@@ -7,15 +7,17 @@ from msgspec.structs import replace
 
 from rota.formats.errors import quote
 from rota.formats.fields import Field
-from rota.formats.yarn.calendars import Lookup, read_calendar
+from rota.formats.foreign_queues import actions_for
+from rota.formats.yarn.calendars import read_calendar
 from rota.formats.yarn.fair_placement import read_placement
-from rota.formats.yarn.values import LEAST_WEIGHT, Values, amount_in, percent_in, queue_name, split_resources
+from rota.formats.yarn.values import LEAST_WEIGHT, Lookup, Values, percent_in, queue_name, quota_in, split_resources
 from rota.model.config import EVERYONE, ROOT, CalendarConfig, Config, JobOrder, Limit, QueueConfig, Quota
 from rota.model.units import CPU, DAY, MEMORY, SECOND, Millis
 
 _NEVER = 3650 * DAY
 _PREEMPTION = "yarn.scheduler.fair.preemption"
-_TIMEOUTS = ("minSharePreemptionTimeout", "fairSharePreemptionTimeout")
+_FAIR_SHARE_TIMEOUT = "fairSharePreemptionTimeout"
+_TIMEOUTS = ("minSharePreemptionTimeout", _FAIR_SHARE_TIMEOUT)
 _ROOTS_TIMEOUTS = ("defaultMinSharePreemptionTimeout", "defaultFairSharePreemptionTimeout")
 _RESERVATION_ACLS = ("aclSubmitReservations", "aclListReservations", "aclAdministerReservations")
 
@@ -26,7 +28,7 @@ class FairReader:
     site: Lookup
     values: Values
     places: dict[str, Field] = field(default_factory=dict)
-    timeouts_set: set[int] = field(default_factory=set)  # Indexes into `_TIMEOUTS`.
+    timeouts_set: set[str] = field(default_factory=set)  # Those of `_TIMEOUTS` that any queue has.
 
     @property
     def root_admins(self) -> Field:
@@ -56,8 +58,8 @@ class FairReader:
             template=root.template or self._undeclared(),
         )
         return Config(
-            actions=("allocate", "backfill", "reclaim") if preempts else ("allocate", "backfill"),
-            reclaim_to="fair_share" if 1 in self.timeouts_set else "guarantee",
+            actions=actions_for(preempts),
+            reclaim_to="fair_share" if _FAIR_SHARE_TIMEOUT in self.timeouts_set else "guarantee",
             placement=read_placement(top["queuePlacementPolicy"], self.site, self.values),
             root=root,
         )
@@ -127,11 +129,7 @@ class FairReader:
             return Quota()
         if text.endswith("%") and not any(letter.isalpha() for letter in text):
             return Quota(percents=dict.fromkeys((CPU, MEMORY), percent_in(setting, text)))
-        parts = split_resources(setting, text)
-        return Quota(
-            amounts={name: amount_in(setting, name, part) for name, part in parts.items() if not part.endswith("%")},
-            percents={name: percent_in(setting, part) for name, part in parts.items() if part.endswith("%")},
-        )
+        return quota_in(setting, split_resources(setting, text))
 
     def _weight(self, setting: Field) -> float:
         weight = self.values.number(setting, 1)
@@ -155,7 +153,7 @@ class FairReader:
 
     def _timeouts(self, settings: list[Field], inherited: tuple[Millis | None, ...]) -> tuple[Millis | None, ...]:
         seconds = [self.values.count(setting) for setting in settings]
-        self.timeouts_set.update(index for index, value in enumerate(seconds) if value is not None)
+        self.timeouts_set.update(key for key, own in zip(_TIMEOUTS, seconds, strict=True) if own is not None)
         timeouts = tuple(above if own is None else own * SECOND for own, above in zip(seconds, inherited, strict=True))
         if timeouts != inherited and None not in timeouts and len(set(timeouts)) > 1:
             place = next(setting for setting in settings if setting.given)

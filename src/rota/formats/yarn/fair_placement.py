@@ -4,8 +4,7 @@ from msgspec.structs import replace
 
 from rota.formats.errors import quote, suggest
 from rota.formats.fields import Field
-from rota.formats.yarn.calendars import Lookup
-from rota.formats.yarn.values import Values
+from rota.formats.yarn.values import Lookup, Values
 from rota.model.config import DEFAULT_QUEUE, PlacementRule, full_path
 
 _RULES = {

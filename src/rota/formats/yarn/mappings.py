@@ -5,8 +5,7 @@ from msgspec.structs import replace
 from rota.formats.errors import quote
 from rota.formats.fields import Field
 from rota.formats.foreign_queues import walk
-from rota.formats.yarn.calendars import Lookup
-from rota.formats.yarn.values import Values
+from rota.formats.yarn.values import Lookup, Values
 from rota.model.config import DEFAULT_QUEUE, ROOT, PlacementRule, QueueConfig, full_path
 
 _VARIABLES = {

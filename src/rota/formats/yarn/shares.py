@@ -6,7 +6,7 @@ from math import floor
 
 from rota.formats.fields import Field
 from rota.formats.ledger import Ledger
-from rota.formats.yarn.values import Values, amount_in, number_in, percent_in, split_resources
+from rota.formats.yarn.values import Values, number_in, percent_in, quota_in, split_resources
 from rota.model.config import QueueConfig, Quota
 from rota.model.units import ONE, Resources
 
@@ -52,13 +52,13 @@ def read_capacity(setting: Field, values: Values, default: str = "0") -> Capacit
     parts = split_resources(setting, text)
     weights = {name: _weight(setting, part) for name, part in parts.items() if part.endswith("w")}
     rest = {name: part for name, part in parts.items() if name not in weights}
-    return Capacity(_quota(setting, rest), resource_weights=weights)
+    return Capacity(quota_in(setting, rest), resource_weights=weights)
 
 
 def read_maximum(setting: Field, values: Values) -> Quota:
     text = values.text(setting) or "100"
     if text.startswith("["):
-        return _quota(setting, split_resources(setting, text))
+        return quota_in(setting, split_resources(setting, text))
     percent = 100 if text.startswith("-") and number_in(setting, text) == -1 else percent_in(setting, text)
     return Quota(percent_of_all=percent) if percent < 100 else Quota()
 
@@ -96,13 +96,6 @@ def _weight(setting: Field, text: str) -> float:
     if (weight := number_in(setting, text.removesuffix("w"))) < 0:
         raise setting.error("a weight must not be negative")
     return weight
-
-
-def _quota(setting: Field, parts: Mapping[str, str]) -> Quota:
-    return Quota(
-        amounts={name: amount_in(setting, name, part) for name, part in parts.items() if not part.endswith("%")},
-        percents={name: percent_in(setting, part) for name, part in parts.items() if part.endswith("%")},
-    )
 
 
 def _part(whole: Resources | float | None, quota: Quota) -> Resources | float | None:

@@ -1,17 +1,20 @@
 """Values as both of YARN's schedulers write them. Every value in the files is text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from rota.formats.errors import quote
 from rota.formats.fields import MAX_INTEGER, Field
 from rota.formats.foreign_queues import parse_acl
 from rota.formats.ledger import Ledger
 from rota.formats.quantities import parse_amount, resource_name
-from rota.model.config import Access
+from rota.model.config import Access, Quota
 from rota.model.units import CPU, GPU, MEMORY
 
 LEAST_WEIGHT = 0.001  # Stands for 0, which rota does not allow.
+
+Lookup = Callable[[str], Field]
+"""Finds a setting by its name. One that is absent is not `given`."""
 
 _NUMBER = re.compile(r"[-+]?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})([eE][-+]?[0-9]{1,2})?[fFdD]?")
 _RESOURCES = {"memory": MEMORY, "memory-mb": MEMORY, "mb": MEMORY, "vcores": CPU, "yarn.io/gpu": GPU}
@@ -82,7 +85,14 @@ def split_resources(field: Field, text: str) -> Mapping[str, str]:
     return found
 
 
-def amount_in(field: Field, resource: str, text: str) -> int:
+def quota_in(field: Field, parts: Mapping[str, str]) -> Quota:
+    return Quota(
+        amounts={name: _amount_in(field, name, part) for name, part in parts.items() if not part.endswith("%")},
+        percents={name: percent_in(field, part) for name, part in parts.items() if part.endswith("%")},
+    )
+
+
+def _amount_in(field: Field, resource: str, text: str) -> int:
     """Memory with no unit is in MiB."""
     unit = "Mi" if resource == MEMORY and not text[-1].isalpha() else ""
     return field.parse(lambda _: parse_amount(resource, text + unit))

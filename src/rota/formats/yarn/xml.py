@@ -12,9 +12,7 @@ from defusedxml.expatreader import DefusedExpatParser
 from rota.formats.errors import InputError, quote
 from rota.formats.fields import Field, Key
 from rota.formats.ledger import Ledger
-from rota.formats.yaml_tree import MAX_NESTING, Tree
-
-_REPLACED = "not carried over: a later setting of the same name replaces it, in YARN too"
+from rota.formats.tree import MAX_NESTING, Tree
 
 
 @dataclass
@@ -64,9 +62,9 @@ def read_properties(root: Element, file: str, ledger: Ledger) -> Field:
         if strays := parts.keys() - {"name", "value", "description", "final", "source", "tag"}:
             raise InputError(f"<{min(strays)}> does not belong in a <property>", file=file, line=element.line, key=name)
         if name in members:
-            ledger.remark(_field(_map({name: members[name]}, root.line), file)[name], _REPLACED)
+            _note_replaced(name, members[name], file, ledger)
         members[name] = Tree(parts.get("value") or None, element.line)
-    return _field(_map(members, root.line), file)
+    return _map(members, root.line).as_field(file)
 
 
 def read_allocations(root: Element, file: str, ledger: Ledger) -> Field:
@@ -85,11 +83,11 @@ def read_allocations(root: Element, file: str, ledger: Ledger) -> Field:
                     f"{quote(key)} is repeated (first on line {members[key].line})", file=file, line=child.line
                 )
             if key in members:
-                ledger.remark(_field(_map({key: members[key]}, root.line), file)[key], _REPLACED)
+                _note_replaced(key, members[key], file, ledger)
             members[key] = tree(child)
         return _map(members, element.line)
 
-    return _field(tree(root), file)
+    return tree(root).as_field(file)
 
 
 def _key(element: Element, file: str) -> str:
@@ -104,20 +102,9 @@ def _map(members: dict[Key, Tree], line: int) -> Tree:
     return Tree({key: member.value for key, member in members.items()}, line, members=members)
 
 
-def _field(tree: Tree, file: str) -> Field:
-    return Field(tree.value, _Xml(file, tree))
-
-
-@dataclass(frozen=True)
-class _Xml:
-    file: str
-    tree: Tree
-
-    def line(self, path: tuple[Key, ...]) -> int:
-        return self.tree.find(path).line
-
-    def spelling(self, path: tuple[Key, ...]) -> None:
-        return None
+def _note_replaced(key: str, earlier: Tree, file: str, ledger: Ledger) -> None:
+    how = "not carried over: a later setting of the same name replaces it, in YARN too"
+    ledger.remark(_map({key: earlier}, earlier.line).as_field(file)[key], how)
 
 
 class _Builder(ContentHandler):

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from rota.formats.errors import InputError, quote
 from rota.formats.fields import Field
-from rota.formats.foreign_queues import NOBODY, fit_quotas, without_server_admins
+from rota.formats.foreign_queues import NOBODY, actions_for, fit_quotas, without_server_admins
 from rota.formats.ledger import Ledger
 from rota.formats.yunikorn import checks, syntax
 from rota.formats.yunikorn.placement import read_rule
@@ -29,7 +29,7 @@ def import_yunikorn(document: Field, ledger: Ledger) -> Config:
     node_order = policy["type"].choice(["fair", "binpacking"]) if ledger.text(policy["type"]) else "fair"
     weights = ledger.take(policy["resourceweights"]).by_resource()
     config = Config(
-        actions=("allocate", "backfill", "reclaim") if reclaims else ("allocate", "backfill"),
+        actions=actions_for(reclaims),
         priority_scope="cluster",
         node_order="pack" if node_order == "binpacking" else "spread",
         node_weights={name: weight.number() for name, weight in weights.items()} or {CPU: 1, MEMORY: 1},
