@@ -11,6 +11,7 @@ from rota.model.units import ONE, SECOND
 from rota.model.views import Rights
 
 QUEUE = "root.q"
+H, D = 3600, 86400
 
 
 def amounts(**resources):
@@ -52,6 +53,11 @@ def slots(booking):
     """Each slot's start and count."""
     assert isinstance(booking, Booking), booking
     return [(slot.start // SECOND, slot.count) for slot in booking.slots]
+
+
+def where(lab, name, at):
+    """How many of the booking's pieces each node has at that second."""
+    return {piece.node: piece.count for piece in lab.calendar.pieces_of(name, at * SECOND, at * SECOND + 1)}
 
 
 class Lab:

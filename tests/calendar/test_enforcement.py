@@ -3,17 +3,11 @@ from msgspec.structs import replace
 from rota.model.bookings import BookingChanged, BookingDropped
 from rota.model.nodes import Drain
 from rota.model.units import DAY, HOUR, SECOND
-from tests.calendar.lab import Lab, amounts, node, nodes, stage
-
-H, D = 3600, 86400
+from tests.calendar.lab import D, H, Lab, amounts, node, nodes, stage, where
 
 
 def dropped(decisions):
     return [(one.booking, one.start // SECOND) for one in decisions if isinstance(one, BookingDropped)]
-
-
-def nodes_of(lab, name, at):
-    return [piece.node for piece in lab.calendar.pieces_of(name, at * SECOND, at * SECOND + 1)]
 
 
 def test_nothing_is_looked_at_until_the_site_changes():
@@ -26,7 +20,7 @@ def test_a_piece_moves_off_a_lost_node_where_there_is_room():
     lab = Lab(nodes(2, cpu=4))
     lab.book("b", 10, 20, stage(10, cpu=4))
     assert lab.enforce(lose=["n-0"]) == [BookingChanged(lab.calendar.get("b"))]
-    assert nodes_of(lab, "b", 10) == ["n-1"]
+    assert where(lab, "b", 10) == {"n-1": 1}
     assert list(lab.calendar.booked_nodes()) == ["n-1"]
 
 
@@ -36,7 +30,7 @@ def test_the_newer_booking_gives_its_node_to_the_older():
     lab.book("new", 10, 20, stage(10, cpu=4))
     lab.book("newest, at another time", 20, 30, stage(10, cpu=4))
     assert dropped(lab.enforce(lose=["n-0"])) == [("new", 10)]
-    assert nodes_of(lab, "old", 10) == ["n-1"]
+    assert where(lab, "old", 10) == {"n-1": 1}
 
 
 def test_other_pieces_are_rearranged_before_any_is_dropped():
@@ -45,7 +39,7 @@ def test_other_pieces_are_rearranged_before_any_is_dropped():
     lab.book("picky", 10, 20, stage(10, cpu=4, selector=ssd))
     lab.book("easy", 10, 20, stage(10, cpu=4))
     assert dropped(lab.enforce(lose=["a"])) == []
-    assert [nodes_of(lab, name, 10) for name in ("picky", "easy")] == [["b"], ["c"]]
+    assert [where(lab, name, 10) for name in ("picky", "easy")] == [{"b": 1}, {"c": 1}]
 
 
 def test_a_booking_with_no_node_left_takes_no_other_down_with_it():
@@ -97,7 +91,7 @@ def test_a_piece_in_use_leaves_a_node_only_when_its_drain_begins():
     lab.busy, lab.planned_drains = {("b", "n-0")}, [Drain(node="n-0", start=10 * SECOND)]
     assert lab.enforce(at=5) == []
     lab.now = lab.calendar.next_wake()
-    assert (lab.now, dropped(lab.calendar.enforce()), nodes_of(lab, "b", 10)) == (10 * SECOND, [], ["n-1"])
+    assert (lab.now, dropped(lab.calendar.enforce()), where(lab, "b", 10)) == (10 * SECOND, [], {"n-1": 1})
 
 
 def test_a_far_drain_moves_pieces_at_once_so_that_their_refuge_is_not_sold():
@@ -105,7 +99,7 @@ def test_a_far_drain_moves_pieces_at_once_so_that_their_refuge_is_not_sold():
     lab.book("daily", 0, H, stage(H, cpu=4), every=D)
     lab.planned_drains = [Drain(node="n-0", start=9 * DAY, end=9 * DAY + HOUR)]
     assert dropped(lab.enforce()) == []
-    assert [nodes_of(lab, "daily", day * D) for day in (8, 9, 10)] == [["n-0"], ["n-1"], ["n-0"]]
+    assert [where(lab, "daily", day * D) for day in (8, 9, 10)] == [{"n-0": 1}, {"n-1": 1}, {"n-0": 1}]
     assert lab.book("late", 9 * D, 9 * D + H, stage(H, cpu=4)).reason == "no_capacity"
 
 

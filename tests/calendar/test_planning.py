@@ -8,14 +8,9 @@ from rota.model.bookings import Booking, BookingChanged, BookingForgotten
 from rota.model.config import Access
 from rota.model.nodes import Drain
 from rota.model.units import DAY, FOREVER, HOUR, ONE, SECOND
-from tests.calendar.lab import QUEUE, Lab, amounts, node, nodes, request, slots, stage
+from tests.calendar.lab import QUEUE, D, H, Lab, amounts, node, nodes, request, slots, stage, where
 
-H, D = 3600, 86400
 YEAR = 365 * D
-
-
-def where(lab, name, at):
-    return {piece.node: piece.count for piece in lab.calendar.pieces_of(name, at * SECOND, at * SECOND + 1)}
 
 
 INVALID = {

@@ -83,10 +83,11 @@ class Calendar:
             request = request if request.user == owner.user else replace(request, user=owner.user, groups=owner.groups)
             if queue == standing.queue and replace(request, queue=owner.queue, groups=owner.groups) == owner:
                 return standing
-        terms = self._site.terms(queue)
-        refusal = self._refusal(asked, queue, terms, standing)
-        if refusal is not None or terms is None:
-            reason, message = refusal or ("not_bookable", f"{queue} is not a leaf queue with a calendar (`bookings`).")
+        if (terms := self._site.terms(queue)) is None:
+            message = f"{queue} is not a leaf queue with a calendar (`bookings`)."
+            return BookingRejected(booking=request.name, reason="not_bookable", message=message)
+        if refusal := self._refusal(asked, queue, terms, standing):
+            reason, message = refusal
             return BookingRejected(booking=request.name, reason=reason, message=message)
         policy = Policy(self._site, terms.config.policy)
         if (quota := policy.quota(_booker(request.user, request.groups, queue, terms))) is None:
@@ -165,11 +166,9 @@ class Calendar:
     # Planning
 
     def _refusal(
-        self, request: BookingRequest, queue: str, terms: Terms | None, standing: Booking | None
+        self, request: BookingRequest, queue: str, terms: Terms, standing: Booking | None
     ) -> tuple[BookingRefusal, str] | None:
         """B6, for a queue that has a calendar."""
-        if terms is None:
-            return None
         if terms.closed:
             return "not_bookable", f"{queue} is closed."
         rights = self._site.rights(queue, request.user, request.groups)

@@ -14,7 +14,7 @@ from rota.engine.calendar.site import Shielded
 from rota.engine.calendar.steps import Ints, overlapping, span
 from rota.engine.calendar.wording import describe_moment, describe_pieces, list_some
 from rota.model.bookings import Obstacle
-from rota.model.units import Millis, describe_amount, describe_duration, format_amount, format_duration
+from rota.model.units import SECOND, Millis, describe_amount, describe_duration, format_amount, format_duration
 
 _MAX_OBSTACLES = 10
 _MAX_CLAIMS = 5_000
@@ -65,7 +65,7 @@ class _Inquiry:
             return Cause(
                 f"{self.layout.request.user}'s average quota for the {format_duration(window)} from "
                 f"{self._when(over.begins)} leaves {describe_amount(over.resource, each)} for only "
-                f"{format_duration(max(over.left, 0) // each // 1000 * 1000)}{f' after {names}' if names else ''}, "
+                f"{format_duration(max(over.left, 0) // each // SECOND * SECOND)}{f' after {names}' if names else ''}, "
                 f"and this needs {describe_duration(over.needed // each)}.",
                 max(over.begins, self.outlook.low),
                 obstacles,

@@ -3,11 +3,17 @@
 from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
-from rota.engine.calendar.effort import MAX_DURATION, MAX_NAME, MAX_PIECES, MAX_REPEATS, MAX_RESOURCES, MAX_STAGES
 from rota.engine.calendar.search import gang_of, on_second
 from rota.model.bookings import BookingRequest, Stage
 from rota.model.occurrences import LAST_INSTANT, anchor_of, days_taken
 from rota.model.units import DAY, GPU, MAX_AMOUNT, ONE, SECOND, WEEK, Millis, format_duration
+
+MAX_NAME = 253
+MAX_STAGES = 100
+MAX_PIECES = 1_000_000
+MAX_RESOURCES = 32
+MAX_REPEATS = 1_000_000_000
+MAX_DURATION = 3_660 * DAY
 
 
 def fault_in(request: BookingRequest, now: Millis) -> str | None:

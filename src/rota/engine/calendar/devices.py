@@ -2,7 +2,14 @@
 
 from functools import lru_cache
 
+from rota.engine.calendar.steps import Ints
 from rota.model.units import ONE
+
+
+def usable_by_shares(gpus: Ints, each: int) -> Ints:
+    """How much of the whole devices shares of `each` can take. What is left over on a device is no use to them."""
+    result: Ints = gpus // ONE * (ONE // each * each)
+    return result
 
 
 @lru_cache(maxsize=4096)

@@ -1,16 +1,9 @@
-"""The bounds on a request and on the search for its layout. They count work, not time, so replays agree."""
+"""The bounds on the search for a layout. They count work, not time, so replays agree."""
 
 from dataclasses import dataclass
 
-from rota.model.units import DAY
-
-MAX_STAGES = 100
-MAX_PIECES = 1_000_000
-MAX_REPEATS = 1_000_000_000
 MAX_SLOTS = 1_000
-MAX_RESOURCES = 32
-MAX_DURATION = 3_660 * DAY
-MAX_NAME = 253
+"""The most batches in one layout."""
 
 MAX_CELLS = 1_500_000
 """The most spans that are laid out in memory at once."""

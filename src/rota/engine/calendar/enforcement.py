@@ -31,11 +31,11 @@ from rota.engine.calendar.rows import (
     as_rows,
     select,
 )
-from rota.engine.calendar.site import Site
+from rota.engine.calendar.site import Site, calendar_config
 from rota.engine.calendar.steps import Ints, integers, span, stack
 from rota.model.bookings import Booking, Stage
 from rota.model.occurrences import LAST_INSTANT, Occurrence, occurrences
-from rota.model.units import FOREVER, HOUR, MINUTE, Millis
+from rota.model.units import FOREVER, MINUTE, Millis
 
 _MAX_OCCURRENCES = 5_000  # Of one booking at once. Later ones are judged when these have passed.
 
@@ -51,18 +51,13 @@ class Due:
         return self.booking.request.stages[self.occurrence.slots[slot].stage]
 
 
-def _enforce_window(site: Site, queue: str) -> Millis:
-    terms = site.terms(queue)
-    return terms.config.enforce_window if terms else HOUR
-
-
 class Enforcement:
     """One pass over what is due. In its claims, an owner is a place in `due`, so the higher is the newer."""
 
     def __init__(self, site: Site, whole: Board) -> None:
         self._site, self._whole = site, whole
         self._fleet, self._names, self._now = whole.fleet, whole.names, site.now
-        self._windows = {queue: _enforce_window(site, queue) for queue in self._names.queues.values}
+        self._windows = {queue: calendar_config(site, queue).enforce_window for queue in self._names.queues.values}
         self.due = list(self._find_due(whole.ledger))
         self.dropped: dict[int, str] = {}
         self.moved: list[Displacement] = []

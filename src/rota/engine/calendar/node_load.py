@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rota.engine.calendar.board import Board
-from rota.engine.calendar.devices import gpu_room
+from rota.engine.calendar.devices import gpu_room, usable_by_shares
 from rota.engine.calendar.rows import CLOSED, COUNT, DRAIN, END, NODE, OWNER, START, Rows, select
 from rota.engine.calendar.steps import Ints, stack
 from rota.model.units import GPU, ONE
@@ -40,7 +40,7 @@ class NodeLoad:
         for resource, amount in each.items():
             is_share = resource == GPU and amount < ONE and not self._sizes
             free = self._free[resource]
-            room = fitting(room, free // ONE * (ONE // amount * amount) if is_share else free, amount)
+            room = fitting(room, usable_by_shares(free, amount) if is_share else free, amount)
         if self._sizes:
             room = np.clip(self._on_devices(each[GPU]), 0, room)
         return np.where(self._taken[CLOSED] > 0, 0, room) if CLOSED in self._taken else room

@@ -9,7 +9,7 @@ from rota.engine.calendar.effort import Effort
 from rota.engine.calendar.fleet import Fleet
 from rota.engine.calendar.ledger import Ledger
 from rota.engine.calendar.rows import Names
-from rota.engine.calendar.site import Shielded, Site
+from rota.engine.calendar.site import Shielded, Site, calendar_config
 from rota.engine.calendar.unrolling import last_end
 from rota.model.bookings import Booking, Spent
 from rota.model.units import DAY, FOREVER, Millis
@@ -82,8 +82,8 @@ class Register:
                 del self.on_node[node]
 
     def _window(self, booking: Booking) -> Millis:
-        calendars = map(self._site.terms, {booking.queue, *(spent.queue for spent in booking.spent)})
-        return max(terms.config.window if terms else DAY for terms in calendars)
+        queues = {booking.queue, *(spent.queue for spent in booking.spent)}
+        return max(calendar_config(self._site, queue).window for queue in queues)
 
     def _expiry(self, booking: Booking) -> Millis:
         return last_end(booking) + max(self._window(booking), 0 if booking.cancelled else _KEPT_FOR)

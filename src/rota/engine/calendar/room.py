@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from rota.engine.calendar.board import Board, RowFilter
+from rota.engine.calendar.devices import usable_by_shares
 from rota.engine.calendar.node_load import LANE, NodeLoad, fitting
 from rota.engine.calendar.rows import END, ONCE, START, TOTAL, Cadence, select
 from rota.engine.calendar.steps import Ints, Spans, Steps, expand, highest, integers, stack, union
@@ -151,8 +152,8 @@ class Outlook:
         room = np.full(len(fleet), self.stage.count * self.deepest)
         for resource, each in self.each.items():
             capacity = fleet.capacity(resource)
-            is_share = resource == GPU and each < ONE  # What is left over on each device is then no use.
-            room = fitting(room, capacity // ONE * (ONE // each * each) if is_share else capacity, each)
+            is_share = resource == GPU and each < ONE
+            room = fitting(room, usable_by_shares(capacity, each) if is_share else capacity, each)
         return np.where(fleet.eligible(self.stage), room, 0)
 
     @cached_property

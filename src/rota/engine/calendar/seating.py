@@ -74,8 +74,8 @@ def _in_turns(outlook: Outlook, start: Millis, count: int) -> Seating | None:
     board, turns = outlook.board, []
     for nth in range(outlook.deepest):
         turn = cadence.turn(nth, outlook.deepest)
-        view = Outlook(board, stage, turn, start, start)
-        if (nodes := pick(view, view.by_node(start), count)) is None:
+        own = Outlook(board, stage, turn, start, start)
+        if (nodes := pick(own, own.by_node(start), count)) is None:
             return None
         turns.append(nodes)
         board = board.plus(Claim(board.names.shape(stage.resources)).fields(start, start + stage.duration, nodes, turn))

@@ -25,8 +25,8 @@ def move_series(
     lifts = _in_the_way(outlook, start, movable)
     for lifted in [[lift] for lift in lifts] + ([lifts] if len(lifts) > 1 else []):
         board = outlook.board.plus([fields for lift in lifted for fields in lift.fields()])
-        view = Outlook(board, outlook.stage, outlook.cadence, start, start)
-        if (nodes := pick(view, view.by_node(start), count)) is None:
+        cleared = Outlook(board, outlook.stage, outlook.cadence, start, start)
+        if (nodes := pick(cleared, cleared.by_node(start), count)) is None:
             continue
         own = Claim(board.names.shape(outlook.stage.resources))
         board = board.plus(own.fields(start, start + outlook.stage.duration, nodes, outlook.cadence))
@@ -59,8 +59,8 @@ def _seat_again(board: Board, lifted: Sequence[Displacement]) -> list[Displaceme
         booking = board.ledger.bookings[lift.claim.owner]
         slot = booking.slots[lift.claim.slot]
         stage = replace(booking.request.stages[slot.stage], count=slot.count, gang=None)
-        view = Outlook(board, stage, lift.cadence, slot.start, slot.start)
-        if (nodes := pick(view, view.by_node(slot.start), slot.count, lift.change)) is None:
+        cleared = Outlook(board, stage, lift.cadence, slot.start, slot.start)
+        if (nodes := pick(cleared, cleared.by_node(slot.start), slot.count, lift.change)) is None:
             return None
         board = board.plus(lift.claim.fields(slot.start, slot.end, nodes, lift.cadence))
         change = Counter(nodes)

@@ -58,3 +58,9 @@ class Site(Protocol):
         """The configured plugin of that name, for a `policy` that is not rota's own."""
 
     def plugin_failed(self, name: str, hook: str, error: Exception) -> None: ...
+
+
+def calendar_config(site: Site, queue: str) -> CalendarConfig:
+    """The defaults hold for the bookings of a queue that has lost its calendar."""
+    terms = site.terms(queue)
+    return terms.config if terms else CalendarConfig()

@@ -7,6 +7,7 @@ from rota.model.occurrences import describe_time, local_time
 from rota.model.units import DAY, Millis, describe_resources, format_duration
 
 _SCENARIO_TIME = 3_650 * DAY  # A server's clock is decades past this, and a scenario's starts at 0.
+_MOST_LISTED = 4
 
 
 def describe_moment(moment: Millis, zone: str | None) -> str:
@@ -22,5 +23,6 @@ def describe_pieces(stage: Stage, count: int) -> str:
     return size if count == 1 else f"{count} pieces of {size}"
 
 
-def list_some(items: Sequence[str], most: int = 4) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+def list_some(items: Sequence[str]) -> str:
+    others = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {others} more" if others > 0 else "")
