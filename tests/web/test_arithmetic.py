@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from rota.api.web.bundle import STATIC
+from rota.model.jobs import Outcome
 
 ORIGIN = "http://127.0.0.1/"  # Never reached: the browser is handed the files.
 
@@ -63,3 +64,11 @@ def test_the_page_reads_the_apis_quantities(page):
     quantities = {"cpu": "0.25", "gpu": "12", "memory": "3Gi", "storage": "5k"}
     amounts = call(page, "lib/amounts.js", "(amounts, given) => amounts.amountsOf(given)", quantities)
     assert amounts == {"cpu": 250, "gpu": 12_000, "memory": 3000 * 2**30, "storage": 5_000_000}
+
+
+def test_each_way_for_a_run_to_end_has_words_of_its_own(page):
+    outcomes = ["evicted" if outcome == Outcome.STOPPED else outcome.value for outcome in Outcome]
+    bars = [{"kind": "ran", "outcome": outcome, "amount": 1000} for outcome in outcomes]
+    describe = "bar => captions.describeBar(bar, { resource: 'cpu' }, { describe: String })[1].textContent"
+    words = call(page, "draw/captions.js", f"(captions, bars) => bars.map({describe})", bars)
+    assert len(set(filter(None, words))) == len(outcomes)

@@ -14,6 +14,7 @@ const ENDINGS = {
   evicted: "Evicted",
   cancelled: "Cancelled",
   gone: "Withdrawn",
+  refused: "Could not be launched",
 };
 
 function status(bar) {
