@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import socket
 import subprocess
 import tempfile
 import threading
@@ -15,7 +14,10 @@ from typing import Any, Self
 
 import requests
 
-REPOSITORY = Path(__file__).resolve().parents[2]
+from tests.kubernetes.manifests import Manifest
+from tests.support.needs import REPOSITORY
+from tests.support.server import free_port
+
 BINARIES = Path(os.environ.get("ROTA_KUBE_BIN", REPOSITORY / ".tools" / "kube" / "bin"))
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm")
 HOW_TO_INSTALL = (
@@ -27,17 +29,9 @@ CONTROLLERS = (
     "persistentvolume-binder,pvc-protection,pv-protection,ephemeral-volume"
 )
 
-Manifest = dict[str, Any]
-
 
 def installed() -> bool:
     return all((BINARIES / program).exists() for program in PROGRAMS)
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
 
 
 def path_of(manifest: Manifest) -> str:

@@ -7,8 +7,8 @@ from random import Random
 
 from tests.kubernetes import manifests
 from tests.kubernetes.kubelet import INERT
+from tests.kubernetes.manifests import HOST, ZONE
 
-HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 ZONES = ("east", "west", "north")
 EFFECTS = ("NoSchedule", "NoExecute", "PreferNoSchedule")
 

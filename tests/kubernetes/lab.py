@@ -10,8 +10,9 @@ from datetime import UTC, datetime, timedelta
 import requests
 
 from tests.kubernetes import manifests
-from tests.kubernetes.control_plane import free_port, path_of
+from tests.kubernetes.control_plane import path_of
 from tests.kubernetes.kubelet import HELD
+from tests.support.server import free_port
 from tests.support.waiting import until
 
 SYSTEM = "rota-system"

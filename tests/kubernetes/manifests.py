@@ -4,6 +4,9 @@ from typing import Any
 
 Manifest = dict[str, Any]
 
+HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
+GANG = {"rota.dev/gang": "true"}
+
 
 def manifest(api_version: str, kind: str, name: str, namespace: str | None = None, **fields: Any) -> Manifest:
     """`labels`, `annotations` and `ownerReferences` go in the metadata."""
@@ -17,7 +20,7 @@ def node(
 ) -> Manifest:
     allocatable = {"cpu": str(cpu), "memory": "256Gi", "pods": "110"} | (offers or {})
     status = {"allocatable": allocatable, "capacity": allocatable, "conditions": [{"type": "Ready", "status": "True"}]}
-    labels = {"kubernetes.io/hostname": name} | (labels or {})
+    labels = {HOST: name} | (labels or {})
     return manifest("v1", "Node", name, labels=labels, spec=spec, status=status)
 
 

@@ -3,7 +3,7 @@
 import json
 
 from tests.kubernetes.lab import SYSTEM, eventually
-from tests.kubernetes.manifests import manifest, pod
+from tests.kubernetes.manifests import HOST, manifest, pod
 
 FAIR = "usage_half_life: 1h\nqueues: {a: {}, b: {}, default: {bookings: {}}}"
 
@@ -53,7 +53,7 @@ def test_a_gang_that_a_dead_leader_left_part_bound_is_repaired_or_undone(bare_la
     for gang, cpu in (("lucky", 2), ("stuck", 1)):
         lab.node(gang, cpu=cpu)
         marks = {"labels": {"applicationId": gang}, "annotations": {"rota.dev/gang": "2"}}
-        lab.pod(f"{gang}-1", nodeSelector={"kubernetes.io/hostname": gang}, **marks)
+        lab.pod(f"{gang}-1", nodeSelector={HOST: gang}, **marks)
         lab.pod(f"{gang}-0", nodeName=gang, **marks)
     replicas.usual()
     eventually(lambda: lab.events("stuck-0", "Evicted"))

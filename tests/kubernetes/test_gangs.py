@@ -1,9 +1,8 @@
 """Gangs, however they are written."""
 
 from tests.kubernetes.lab import NOW, eventually
-from tests.kubernetes.manifests import near, required
+from tests.kubernetes.manifests import GANG, HOST, near, required
 
-GANG = {"rota.dev/gang": "true"}
 VOLCANO = "scheduling.volcano.sh/v1beta1"
 
 
@@ -66,7 +65,7 @@ def test_a_member_never_takes_kept_room_that_its_own_rules_forbid(lab):
     lab.spark_pod(
         "executor",
         "executor",
-        affinity=required(podAntiAffinity=[near("kubernetes.io/hostname", **{"spark-app-selector": "pi"})]),
+        affinity=required(podAntiAffinity=[near(HOST, **{"spark-app-selector": "pi"})]),
     )
     eventually(lambda: lab.events("executor", "FailedScheduling"))
     lab.node("b", cpu=1)

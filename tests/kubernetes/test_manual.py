@@ -2,7 +2,7 @@ import re
 
 import yaml
 
-from tests.kubernetes.control_plane import REPOSITORY
+from tests.support.needs import REPOSITORY
 
 
 def test_the_manuals_job_runs_and_its_booking_is_accepted(lab):

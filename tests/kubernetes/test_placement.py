@@ -3,10 +3,8 @@
 import pytest
 
 from tests.kubernetes.lab import NOW, eventually
-from tests.kubernetes.manifests import container, near, required
+from tests.kubernetes.manifests import GANG, HOST, ZONE, container, near, required
 
-HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
-GANG = {"rota.dev/gang": "true"}
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 

@@ -152,8 +152,8 @@ def gather(pods: Iterable[Pod], owners: Iterable[TemplatedJob]) -> dict[str, See
 
 
 def _reason(pod: Pod) -> Note | None:
-    if gates := pod.spec.scheduling_gates:
-        return Note(reason="gated", message=f"It has the scheduling gate {gates[0].name}.", at=pod.metadata.created_at)
+    if gate := marks.gate(pod):
+        return Note(reason=gate.reason, message=gate.message, at=pod.metadata.created_at)
     return note_on(pod)
 
 

@@ -1,14 +1,11 @@
 """Who a bearer token belongs to, and what Kubernetes lets them do."""
 
 import time
-from collections.abc import Awaitable, Callable, Hashable, Mapping
-from typing import Generic, TypeVar
+from collections.abc import Hashable, Mapping
 
 from rota.drivers.kubernetes.apiserver.client import ApiError, ApiServer, decode
 from rota.drivers.kubernetes.objects.meta import Object, Part
 from rota.service.errors import ServiceError
-
-T = TypeVar("T")
 
 AUDIENCE = "rota"
 _REMEMBERED_SECONDS = 10
@@ -39,28 +36,15 @@ class _Review(Part, frozen=True):
     status: _Findings = _Findings()
 
 
-class _Memory(Generic[T]):
-    def __init__(self) -> None:
-        self._answers: dict[Hashable, tuple[float, T]] = {}
-
-    async def get(self, key: Hashable, ask: Callable[[], Awaitable[T]]) -> T:
-        known = self._answers.get(key)
-        if known is None or time.monotonic() > known[0]:
-            if len(self._answers) >= _MOST_REMEMBERED:
-                self._answers.clear()
-            known = self._answers[key] = (time.monotonic() + _REMEMBERED_SECONDS, await ask())
-        return known[1]
-
-
 class Reviews:
     def __init__(self, api: ApiServer) -> None:
         self._api = api
-        self._findings = _Memory[_Findings]()
+        self._remembered: dict[Hashable, tuple[float, _Findings]] = {}  # With the time until which each holds.
 
     async def user(self, token: str | None) -> User:
         """A token for the API server itself is refused, so that nobody hands rota one that it could replay there."""
         path, spec = "/apis/authentication.k8s.io/v1/tokenreviews", {"token": token, "audiences": [AUDIENCE]}
-        found = await self._findings.get(token, lambda: self._review(path, spec)) if token else _Findings()
+        found = await self._review(token, path, spec) if token else _Findings()
         if not (found.authenticated and AUDIENCE in found.audiences):
             advice = f"kubectl create token ACCOUNT --audience {AUDIENCE}"
             raise ServiceError("unauthenticated", f"Send a Kubernetes token whose audience is {AUDIENCE}: {advice}")
@@ -74,9 +58,17 @@ class Reviews:
         about |= {"namespace": namespace, "name": name}
         spec = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
         path, key = "/apis/authorization.k8s.io/v1/subjectaccessreviews", (token, *about.values())
-        return (await self._findings.get(key, lambda: self._review(path, spec | {"resourceAttributes": about}))).allowed
+        return (await self._review(key, path, spec | {"resourceAttributes": about})).allowed
 
-    async def _review(self, path: str, spec: object) -> _Findings:
+    async def _review(self, key: Hashable, path: str, spec: object) -> _Findings:
+        known = self._remembered.get(key)
+        if known is None or time.monotonic() > known[0]:
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered.clear()
+            known = self._remembered[key] = (time.monotonic() + _REMEMBERED_SECONDS, await self._ask(path, spec))
+        return known[1]
+
+    async def _ask(self, path: str, spec: object) -> _Findings:
         try:
             return decode(await self._api.send("POST", path, {"spec": spec}), _Review).status
         except ApiError as error:

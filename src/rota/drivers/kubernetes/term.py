@@ -10,7 +10,7 @@ from rota.drivers.kubernetes.acting.onlooker import Onlooker
 from rota.drivers.kubernetes.acting.repairs import Repairs
 from rota.drivers.kubernetes.apiserver.client import ApiServer
 from rota.drivers.kubernetes.configurer import Configurer
-from rota.drivers.kubernetes.desk import Desk
+from rota.drivers.kubernetes.desk import BookingNews, Desk
 from rota.drivers.kubernetes.inventory import Inventory
 from rota.drivers.kubernetes.jobs.declarations import DECLARERS, Declarations
 from rota.drivers.kubernetes.jobs.shapes import Shaper
@@ -34,7 +34,6 @@ from rota.drivers.kubernetes.reporting.volcano import VolcanoStatuses
 from rota.drivers.kubernetes.reporting.waits import Waits
 from rota.drivers.kubernetes.settings import is_source
 from rota.drivers.kubernetes.state import STATE_MAP, Keeper, read_state
-from rota.model.bookings import BookingChanged, BookingDropped, BookingForgotten
 from rota.model.config import Config
 from rota.model.decisions import Adopted, Decision, Evict, Start
 from rota.model.events import ConfigChanged, DrainPlanned, FiltersChanged
@@ -77,7 +76,7 @@ class Term:
         self._executor = Executor(
             scheduler, self.workloads, self._binder, Evictor(api), self._budgets, mail.events, tasks
         )
-        self._actor = Onlooker(scheduler, self.workloads) if options.watch_only else self._executor
+        self._actor = Onlooker(self.workloads) if options.watch_only else self._executor
         self._repairs = Repairs(self._executor, tasks, options.repair_seconds)
 
         waits = Waits(scheduler, world.forecasts, self.workloads.by_id)
@@ -115,8 +114,8 @@ class Term:
     def carry_out(self, decisions: list[Decision]) -> None:
         for decision in decisions:
             if isinstance(decision, Start | Adopted | Evict):
-                self._actor.carry_out(decision)
-            elif isinstance(decision, BookingChanged | BookingDropped | BookingForgotten):
+                self._act(decision)
+            elif isinstance(decision, BookingNews):
                 self._desk.follow(decision)
                 self.keeper.request()
         self._reporter.request()
@@ -124,6 +123,14 @@ class Term:
     def pod_of(self, job: str, task: str) -> Pod | None:
         seat = self.workloads.seat(job, task)
         return seat.pod if seat else None
+
+    def _act(self, decision: Start | Adopted | Evict) -> None:
+        if seat := self.workloads.seat(decision.job, decision.task):
+            workload = self.workloads.by_id[seat.job]
+            if isinstance(decision, Start):
+                workload.roster.place(seat, decision.node)
+                workload.started(self._scheduler.now())
+            self._actor.carry_out(workload, seat, decision)
 
     def _listen(self) -> None:
         mirrors = self._mirrors

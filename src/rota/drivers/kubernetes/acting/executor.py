@@ -43,18 +43,10 @@ class Executor:
         self._limits: dict[str, asyncio.Task[None]] = {}  # By UID.
         self.bind_lost: Callable[[Workload], None] = lambda _: None
 
-    def carry_out(self, decision: Start | Adopted | Evict) -> None:
-        seat = self._workloads.seat(decision.job, decision.task)
-        if seat is None:
-            return
-        workload = self._workloads.by_id[seat.job]
+    def carry_out(self, workload: Workload, seat: Seat, decision: Start | Adopted | Evict) -> None:
         if isinstance(decision, Evict):
             self._take_back(workload, seat, decision)
-            return
-        if isinstance(decision, Start):
-            workload.roster.place(seat, decision.node)
-            workload.started(self._scheduler.now())
-        if seat.pod is None:
+        elif seat.pod is None:
             self._workloads.touch(workload)
         elif seat.bound:
             self._enforce_limit(seat, seat.pod)

@@ -2,10 +2,11 @@
 
 import logging
 
+from rota.drivers.kubernetes.jobs.roster import Seat
+from rota.drivers.kubernetes.jobs.workload import Workload
 from rota.drivers.kubernetes.jobs.workloads import Workloads
 from rota.model.decisions import Adopted, Evict, Start
 from rota.model.jobs import Outcome
-from rota.service.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
 
@@ -13,17 +14,10 @@ log = logging.getLogger(__name__)
 class Onlooker:
     """A pod stays where rota would have put it until the cluster puts it elsewhere, so nothing is said twice."""
 
-    def __init__(self, scheduler: Scheduler, workloads: Workloads) -> None:
-        self._scheduler, self._workloads = scheduler, workloads
+    def __init__(self, workloads: Workloads) -> None:
+        self._workloads = workloads
 
-    def carry_out(self, decision: Start | Adopted | Evict) -> None:
-        seat = self._workloads.seat(decision.job, decision.task)
-        if seat is None:
-            return
-        workload = self._workloads.by_id[seat.job]
-        if isinstance(decision, Start):
-            workload.roster.place(seat, decision.node)
-            workload.started(self._scheduler.now())
+    def carry_out(self, workload: Workload, seat: Seat, decision: Start | Adopted | Evict) -> None:
         if not isinstance(decision, Evict):
             if seat.pod is None:
                 log.info("Would keep room on %s for a pod of %s.", decision.node, seat.job)

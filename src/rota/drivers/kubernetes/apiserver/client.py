@@ -20,6 +20,7 @@ T = TypeVar("T")
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 _PAGE_SIZE = 500
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5.0
 _TOKEN_LIFE = 300  # Seconds. The kubelet replaces a token file well before it expires.
 _ANSWER_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10)
 
@@ -60,11 +61,12 @@ def decode(answer: bytes | Raw, kind: type[T]) -> T:
         raise ApiError(502, f"The answer is not one that Kubernetes would give: {error}") from error
 
 
-def pauses(first: float = 0.2, longest: float = 5) -> Iterator[float]:
+def pauses() -> Iterator[float]:
     """Seconds to wait between tries: doubling, and uneven so that clients do not all return at once."""
+    pause = _FIRST_PAUSE
     while True:
-        yield first * random.uniform(0.75, 1.25)
-        first = min(first * 2, longest)
+        yield pause * random.uniform(0.75, 1.25)
+        pause = min(pause * 2, _LONGEST_PAUSE)
 
 
 async def last_try(request: Awaitable[object], seconds: float) -> None:

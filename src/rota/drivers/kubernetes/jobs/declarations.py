@@ -133,8 +133,8 @@ def _first(sources: list[Meta], key: str) -> str | None:
 def _annotated_minimum(sources: list[Meta], owner: Object | None) -> int:
     key = marks.GANG if _first(sources, marks.GANG) else marks.VOLCANO_MINIMUM
     written = (_first(sources, key) or "false").strip().lower()
-    if written.isascii() and written.isdigit() and len(written) < 10:
-        return int(written)
+    if (number := marks.whole_number(written)) is not None:
+        return number
     if written == "false":
         return 0
     if written != "true":

@@ -1,4 +1,4 @@
-"""The labels and annotations that tie a pod to its job and its queue."""
+"""The marks on a pod that tie it to its job and its queue, or hold it back."""
 
 from typing import Literal
 
@@ -54,6 +54,15 @@ def role(pod: Pod) -> str:
 
 def named_queue(meta: Meta) -> str | None:
     return meta.marked(QUEUE) or _label_first(meta, f"{YUNIKORN}queue") or meta.labels.get("queue")
+
+
+def whole_number(written: str) -> int | None:
+    return int(written) if written.isascii() and written.isdigit() and len(written) < 10 else None
+
+
+def gate(pod: Pod) -> Obstacle | None:
+    gates = pod.spec.scheduling_gates
+    return Obstacle("gated", f"It has the scheduling gate {gates[0].name}.") if gates else None
 
 
 def _application(meta: Meta) -> str | None:

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from rota.drivers.kubernetes.jobs.declarations import Declaration
 from rota.drivers.kubernetes.jobs.shapes import Shape
-from rota.drivers.kubernetes.objects.meta import millis
 from rota.drivers.kubernetes.objects.pods import Pod
 from rota.model.events import Event, JobSubmitted, JobUpdated, TaskEnded, TaskFound, TaskReturned
 from rota.model.jobs import FoundTask, Job, Outcome, Progress, TaskGroup, task_name
 from rota.model.units import Millis
+from rota.model.wire.base import to_millis
 
 
 @dataclass(slots=True, eq=False)
@@ -180,5 +180,5 @@ def _found_task(seat: Seat, node: str) -> FoundTask:
     if seat.pod is None:
         return FoundTask(task=seat.task, node=node)
     deleted_by = seat.pod.metadata.deletion_timestamp
-    stops_at = millis(deleted_by) if deleted_by else None
+    stops_at = to_millis(deleted_by) if deleted_by else None
     return FoundTask(task=seat.task, node=node, started_at=seat.pod.bound_at, stops_at=stops_at)

@@ -84,8 +84,8 @@ class Shaper:
 
     def obstacle(self, pod: Pod) -> Obstacle | None:
         """What keeps an unbound pod from every node."""
-        if gates := pod.spec.scheduling_gates:
-            return Obstacle("gated", f"It has the scheduling gate {gates[0].name}.")
+        if gate := marks.gate(pod):
+            return gate
         if feature := unsupported(pod):
             return Obstacle("unsupported", f"It needs {feature}, which rota does not support.")
         try:
@@ -145,7 +145,6 @@ def _annotated_limit(pod: Pod) -> Millis | None:
 
 def _priority(pod: Pod) -> int | None:
     """None leaves it to the job, whose PodGroup may have a priority class."""
-    written = pod.metadata.annotations.get("volcano.sh/task-priority", "")
-    if written.isascii() and written.isdigit() and len(written) < 10:
-        return int(written)
+    if (own := marks.whole_number(pod.metadata.annotations.get("volcano.sh/task-priority", ""))) is not None:
+        return own
     return pod.spec.priority if pod.spec.priority or pod.spec.priority_class_name else None

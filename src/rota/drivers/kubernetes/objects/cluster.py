@@ -1,7 +1,6 @@
 """Nodes, and the other built-in kinds that are neither pods nor storage."""
 
 from collections.abc import Mapping
-from datetime import datetime
 
 from rota.drivers.kubernetes.objects.meta import Condition, Object, Part
 from rota.drivers.kubernetes.objects.selectors import LabelSelector, Taint
@@ -65,7 +64,6 @@ class BatchJobSpec(Part, frozen=True):
 class BatchJobStatus(Part, frozen=True):
     succeeded: int = 0
     conditions: tuple[Condition, ...] = ()
-    completion_time: datetime | None = None
 
 
 class BatchJob(Object, frozen=True):

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from rota.model.units import GPU, SECOND, Millis, Resources, format_amount
+from rota.model.wire.base import to_millis
 
 
 class Part(Struct, frozen=True, rename="camel", gc=False):
@@ -41,7 +42,7 @@ class Meta(Part, frozen=True):
 
     @property
     def created_at(self) -> Millis:
-        return millis(self.creation_timestamp) if self.creation_timestamp else 0
+        return to_millis(self.creation_timestamp) if self.creation_timestamp else 0
 
     @property
     def controller(self) -> Owner | None:
@@ -92,10 +93,6 @@ class Object(Part, frozen=True):
 def kubernetes_quantities(resources: Resources) -> dict[str, str]:
     names = {GPU: "nvidia.com/gpu"}
     return {names.get(name, name): format_amount(name, amount) for name, amount in resources.items() if amount}
-
-
-def millis(moment: datetime) -> Millis:
-    return round(moment.timestamp() * SECOND)
 
 
 def timestamp(instant: Millis) -> str:

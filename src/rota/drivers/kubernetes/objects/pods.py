@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from rota.drivers.kubernetes.objects.meta import Condition, Object, Part, millis
+from rota.drivers.kubernetes.objects.meta import Condition, Object, Part
 from rota.drivers.kubernetes.objects.selectors import LabelSelector, NodeSelector, NodeTerm, Toleration
 from rota.formats.manifests import requests
 from rota.model.units import Millis
+from rota.model.wire.base import to_millis
 
 
 class PodTerm(Part, frozen=True):
@@ -163,7 +164,7 @@ class Pod(Object, frozen=True):
         if not self.spec.node_name:
             return None
         if scheduled and scheduled.last_transition_time:
-            return millis(scheduled.last_transition_time)
+            return to_millis(scheduled.last_transition_time)
         return self.metadata.created_at
 
     @property

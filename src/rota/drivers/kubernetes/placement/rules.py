@@ -87,7 +87,7 @@ class PodRules(Struct, frozen=True, kw_only=True, cache_hash=True):
             yield from (requirement.key for requirement in term.pods.selector)
 
 
-def rules_of(pod: Pod, label_keys: Container[str] = (), volume_affinity: tuple[NodeSelector, ...] = ()) -> PodRules:
+def rules_of(pod: Pod, label_keys: Container[str], volume_affinity: tuple[NodeSelector, ...]) -> PodRules:
     """Only the labels in `label_keys` are kept, or an index in a label would make every pod of a job differ."""
     spec, namespace, labels = pod.spec, pod.metadata.namespace, pod.metadata.labels
     towards, away = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity

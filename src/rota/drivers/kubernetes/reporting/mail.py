@@ -1,9 +1,9 @@
 """The lines in which reports wait to be written."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 
 from rota.drivers.kubernetes.apiserver.client import ApiServer
+from rota.drivers.kubernetes.pacing import Step
 from rota.drivers.kubernetes.reporting.events import Events
 from rota.drivers.kubernetes.reporting.outbox import Outbox
 
@@ -13,7 +13,7 @@ _EVENT_BACKLOG = 20_000  # Beyond that the oldest are dropped, as Kubernetes' ow
 class Mail:
     """Pods' conditions and events go behind the binds. `prompt` is for statuses that someone waits for."""
 
-    def __init__(self, api: ApiServer, binds_done: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, api: ApiServer, binds_done: Step) -> None:
         self.namespace = api.namespace
         self.binds_done = binds_done
         self.prompt = Outbox(api)

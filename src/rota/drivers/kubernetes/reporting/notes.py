@@ -6,9 +6,10 @@ from typing import cast
 
 from msgspec import Struct
 
-from rota.drivers.kubernetes.objects.meta import millis, timestamp
+from rota.drivers.kubernetes.objects.meta import timestamp
 from rota.drivers.kubernetes.objects.pods import Pod
 from rota.model.units import Millis
+from rota.model.wire.base import to_millis
 from rota.model.wire.jobs import Certainty
 
 UNSCHEDULABLE = "Unschedulable"  # The one reason on which a cluster autoscaler adds nodes.
@@ -50,9 +51,9 @@ def note_on(pod: Pod) -> Note | None:
         return Note(
             reason=written["reason"],
             message=written["message"],
-            at=millis(datetime.fromisoformat(written["at"])),
+            at=to_millis(datetime.fromisoformat(written["at"])),
             queue=written["queue"],
-            start=millis(datetime.fromisoformat(written["start"])) if written["start"] else None,
+            start=to_millis(datetime.fromisoformat(written["start"])) if written["start"] else None,
             certainty=cast(Certainty, written["certainty"] or "unknown"),
             wants_nodes=condition.reason == UNSCHEDULABLE,
         )

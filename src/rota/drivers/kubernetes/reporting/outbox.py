@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Hashable
 from itertools import islice
 
 import msgspec
@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from rota.drivers.kubernetes.apiserver.client import MERGE_PATCH, ApiError, ApiServer, pauses
 from rota.drivers.kubernetes.objects.cluster import ConfigMap
+from rota.drivers.kubernetes.pacing import Step
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ def storing(namespace: str, name: str, version: int, value: Struct) -> Write:
 class Outbox:
     """A later write under the same key replaces one that has not gone yet, and never overtakes one that has."""
 
-    def __init__(self, api: ApiServer, behind: Callable[[], Awaitable[None]] | None = None, limit: int = 100_000):
+    def __init__(self, api: ApiServer, behind: Step | None = None, limit: int = 100_000) -> None:
         self._api, self._behind, self._limit = api, behind, limit
         self._waiting = OrderedDict[Hashable, Write]()
         self._sending: set[Hashable] = set()

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -23,6 +24,7 @@ from rota.simulator.forecast import Forecast
 
 log = logging.getLogger(__name__)
 
+_GIST = attrgetter("reason", "wants_nodes", "certainty", "queue")
 _FIGURES = re.compile(r"\d[\w.]*")
 _SPANS = re.compile(r"\b(?:\d+[dhms])+\b")  # Time alone changes these, and an idle cluster should get no writes.
 _LEAST_REWORDING_PAUSE = 15 * SECOND
@@ -113,12 +115,7 @@ class _Headroom:
 
 def _is_news(old: Note, new: Note) -> bool:
     """Whether it differs in more than its figures, which change with every start and every second."""
-    if (old.reason, old.wants_nodes, old.certainty, old.queue) != (
-        new.reason,
-        new.wants_nodes,
-        new.certainty,
-        new.queue,
-    ):
+    if _GIST(old) != _GIST(new):
         return True
     if old.start and new.start and abs(old.start - new.start) > _tolerance(new):
         return True
