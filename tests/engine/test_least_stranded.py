@@ -85,7 +85,8 @@ def test_scores_rank_nodes_as_costs_do(seed):
         order.observe(shape, 1)
         for node in nodes:
             table.put(node)
-        ranked = list(table.nodes_by(order.costs(table, shape)))
+        rows = table.fitting(shape)
+        ranked = list(table.nodes_by(rows, order.costs(table, shape, rows))) if rows.size else []
         assert set(ranked) == {node for node in nodes if node.seats_now(shape)}
         scores = [order.score(node, shape) for node in ranked]
         assert scores == pytest.approx(sorted(scores, reverse=True), abs=0.5)  # Near equals may differ.

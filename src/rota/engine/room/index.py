@@ -109,7 +109,9 @@ class NodeIndex:
             node = next(iter(pool.nodes), None)
             return node if node and _has_room(node, shape) else None
         table = self._table(pool)
-        if (node := table.cheapest(self.order.costs(table, shape))) and not _has_room(node, shape):
+        rows = table.fitting(shape)
+        node = table.cheapest(rows, self.order.costs(table, shape, rows)) if rows.size else None
+        if node and not _has_room(node, shape):
             node = next(self.ranked(shape), None)
         if self.order.sticky:
             self._favourite, self._favourite_for, self._last_logged = node, shape, None
@@ -121,7 +123,9 @@ class NodeIndex:
         if len(pool.nodes) <= 1:
             return (node for node in pool.nodes if _has_room(node, shape))
         table = self._table(pool)
-        return (node for node in table.nodes_by(self.order.costs(table, shape)) if _has_room(node, shape))
+        rows = table.fitting(shape)
+        nodes = table.nodes_by(rows, self.order.costs(table, shape, rows)) if rows.size else ()
+        return (node for node in nodes if _has_room(node, shape))
 
     def least_lacking(self, shape: Shape) -> Iterator[NodeState]:
         """The eligible nodes that are large enough for the task, those that lack least first."""
@@ -129,7 +133,7 @@ class NodeIndex:
         if len(pool.nodes) <= 1:
             return iter(pool.nodes)
         table = self._table(pool)
-        return table.nodes_by(table.shortages(shape))
+        return table.nodes_by(table.every_row, table.shortages(shape))
 
     def seats_when_empty(self, shape: Shape) -> int:
         pool = self.pool(shape)

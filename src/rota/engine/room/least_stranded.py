@@ -14,7 +14,7 @@ from rota.engine.room.node_order import ByFullness
 from rota.engine.room.nodes import NodeState
 from rota.engine.room.shapes import Shape
 from rota.engine.room.stranding import Mix, Stranding
-from rota.engine.room.table import Floats, Table
+from rota.engine.room.table import Floats, Rows, Table
 from rota.engine.room.vectors import WIDTH
 from rota.model.units import GPU, ONE
 
@@ -33,13 +33,13 @@ class LeastStranded:
             self.sticky = False
             self._mix.add(shape, count)
 
-    def costs(self, table: Table, shape: Shape) -> Floats:
-        costs = self._pack.costs(table, shape)
+    def costs(self, table: Table, shape: Shape, rows: Rows) -> Floats:
+        costs = self._pack.costs(table, shape, rows)
         if not self.sticky:
             stranding = self._mix.stranding()
-            costs += COST * _starved_in_rows(stranding, table, shape)
+            costs += COST * _starved_in_rows(stranding, table, shape, rows)
             if shape.gpu:
-                costs += COST * self._splintered_in_rows(stranding, table, shape.gpu)
+                costs += COST * self._splintered_in_rows(stranding, table, shape.gpu, rows)
         return costs
 
     def score(self, node: NodeState, shape: Shape) -> float:
@@ -58,9 +58,9 @@ class LeastStranded:
         stranding = self._mix.stranding()
         return min(choices, key=lambda way: _splintered(stranding, node, shape.gpu, way))
 
-    def _splintered_in_rows(self, stranding: Stranding, table: Table, gpu: int) -> Floats:
+    def _splintered_in_rows(self, stranding: Stranding, table: Table, gpu: int, rows: Rows) -> Floats:
         """`_splintered` for each row's best devices."""
-        idle, taken = (table.whole_gpus / ONE).astype(np.intp), min(-(-gpu // ONE), len(stranding.among_idle))
+        idle, taken = (table.whole_gpus[rows] / ONE).astype(np.intp), min(-(-gpu // ONE), len(stranding.among_idle))
         on_device, among_idle = stranding.on_device, stranding.among_idle
         on_idle = among_idle[np.maximum(idle - taken, 0)] - among_idle[idle]
         on_idle += taken * (on_device[max(ONE - gpu, 0)] - on_device[ONE])
@@ -70,7 +70,7 @@ class LeastStranded:
         by_gap = np.concatenate([np.full(gpu, np.inf), on_device[:-gpu] - on_device[gpu:]])
         if (gaps := self._gaps.get(table)) is None:
             gaps = self._gaps[table] = _Gaps()
-        on_shared: Floats = by_gap[gaps.of(table)].min(axis=0)
+        on_shared: Floats = by_gap[gaps.of(table)[:, rows]].min(axis=0)
         return np.minimum(on_idle, on_shared)
 
 
@@ -116,13 +116,13 @@ def _starved(stranding: Stranding, node: NodeState, shape: Shape) -> float:
     return starved(lanes.values(node.room - shape.request.vector)) - starved(lanes.values(node.room))
 
 
-def _starved_in_rows(stranding: Stranding, table: Table, shape: Shape) -> Floats:
+def _starved_in_rows(stranding: Stranding, table: Table, shape: Shape, rows: Rows) -> Floats:
     """`_starved` for each row."""
     asked = {shift // WIDTH: float(amount) for shift, amount in shape.request.lanes}
-    gpus = table.free[table.lanes.shift(GPU) // WIDTH]
+    gpus = table.free[table.lanes.shift(GPU) // WIDTH][rows]
     fed_before, fed_after = gpus.copy(), gpus - float(shape.gpu)
     for lane, need in stranding.needs.items():
-        fed = np.where(table.capacity[lane], table.free[lane] / need, np.inf)
+        fed = np.where(table.capacity[lane][rows], table.free[lane][rows] / need, np.inf)
         np.minimum(fed_before, fed, out=fed_before)
         np.minimum(fed_after, fed - asked.get(lane, 0) / need, out=fed_after)
     return fed_before - fed_after - float(shape.gpu)

@@ -1,14 +1,11 @@
 """Which of the nodes that fit a task should take (O5)."""
 
 from collections.abc import Mapping
-from math import inf
 from typing import Protocol
-
-import numpy as np
 
 from rota.engine.room.nodes import NodeState
 from rota.engine.room.shapes import Shape
-from rota.engine.room.table import Floats, Table
+from rota.engine.room.table import Floats, Rows, Table
 from rota.engine.room.vectors import WIDTH
 
 
@@ -16,8 +13,8 @@ class NodeOrder(Protocol):
     sticky: bool
     """Whether the best node for a task stays the best for the next such task, while it fits."""
 
-    def costs(self, table: Table, shape: Shape) -> Floats:
-        """A new array with each row's cost: lower is better, and infinite where the task does not fit."""
+    def costs(self, table: Table, shape: Shape, rows: Rows) -> Floats:
+        """A new array with the cost of each of these rows, in which the task fits. Lower is better."""
 
     def score(self, node: NodeState, shape: Shape) -> float:
         """The same preference as a plugin's score, from 0 to 100, where the two must be added."""
@@ -35,18 +32,18 @@ class ByFullness:
         self.sticky = self._pack = pack
         self._weights = weights
 
-    def costs(self, table: Table, shape: Shape) -> Floats:
-        terms = self._terms(shape)
-        # No emptiness outweighs having GPUs, so such a node is the last resort of a task with none.
-        costs = table.base_cost if shape.gpu or not self._pack else table.base_cost + table.has_gpu * (len(terms) + 1.0)
+    def costs(self, table: Table, shape: Shape, rows: Rows) -> Floats:
+        terms, costs = self._terms(shape), table.base_cost[rows]
+        if self._pack and not shape.gpu and table.any_gpus:
+            # No emptiness outweighs having GPUs, so such a node is the last resort of a task with none.
+            costs += table.has_gpu[rows] * (len(terms) + 1.0)
         for lane, amount, weight in terms:
-            emptiness = table.free[lane] - amount if self._pack else amount - table.free[lane]
-            emptiness *= table.per_capacity[lane]
+            emptiness = table.free[lane][rows] - amount if self._pack else amount - table.free[lane][rows]
+            emptiness *= table.per_capacity[lane][rows]
             if weight != 1:
                 emptiness *= weight
-            emptiness += costs
-            costs = emptiness
-        return np.where(table.fitting(shape), costs, inf)
+            costs += emptiness
+        return costs
 
     def score(self, node: NodeState, shape: Shape) -> float:
         free, capacity = node.lanes.values(node.room), node.lanes.values(node.capacity)

@@ -17,6 +17,7 @@ from rota.engine.room.vectors import WIDTH, Lanes, Vector
 from rota.model.units import ONE
 
 Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
 RowState = tuple[Vector, Vector, tuple[int, ...]]
 """A node's capacity, its room, and where tasks share GPUs, the loads of its devices."""
 
@@ -35,6 +36,7 @@ class Table:
         self.width = len(lanes.shifts)
         self.members: list[list[NodeState]] = []  # The node that goes first is last, where it is cheap to remove.
         self.states: list[RowState] = []
+        self.any_gpus = False
         self._row_of_state: dict[RowState, int] = {}
         self._row_of_node: dict[NodeState, int] = {}
         self._spare_rows: list[int] = []
@@ -56,8 +58,8 @@ class Table:
         self.base_cost[row] = members[-1].serial * TIE_BREAK
         self._row_of_node[node] = row
 
-    def fitting(self, shape: Shape) -> NDArray[np.bool_]:
-        """Says nothing of the rows that are not in use: those are ruled out by adding `base_cost`."""
+    def fitting(self, shape: Shape) -> Rows:
+        """Few rows fit on a busy cluster, so only these are priced. One that is not in use has no finite cost."""
         fits: NDArray[np.bool_] | None = None
         for shift, amount in shape.request.lanes:
             enough = self.free[shift // WIDTH] >= float(amount)
@@ -66,7 +68,7 @@ class Table:
             fits = np.isfinite(self.base_cost)
         if shape.gpu:
             fits &= (self.whole_gpus if shape.gpu >= ONE else self.widest_share) >= float(shape.gpu)
-        return fits
+        return fits.nonzero()[0]
 
     def shortages(self, shape: Shape) -> Floats:
         """The largest part of the request that each row lacks, or infinity where it could never be met."""
@@ -78,19 +80,19 @@ class Table:
         shortage += self.base_cost
         return shortage
 
-    def cheapest(self, costs: Floats) -> NodeState | None:
+    def cheapest(self, rows: Rows, costs: Floats) -> NodeState | None:
         best = costs.argmin()
-        return None if costs.item(best) == inf else self.members[best][-1]
+        return None if costs.item(best) == inf else self.members[rows.item(best)][-1]
 
-    def nodes_by(self, costs: Floats) -> Iterator[NodeState]:
+    def nodes_by(self, rows: Rows, costs: Floats) -> Iterator[NodeState]:
         """Cheapest first, and none whose cost is infinite. The table must not change meanwhile."""
         best = int(costs.argmin())
         if costs[best] == inf:
             return
-        yield from reversed(self.members[best])
+        yield from reversed(self.members[rows.item(best)])
         costs[best] = inf
-        rows = np.flatnonzero(costs != inf)
-        for row in rows[costs[rows].argsort(kind="stable")].tolist():
+        rest = (costs != inf).nonzero()[0]
+        for row in rows[rest[costs[rest].argsort(kind="stable")]].tolist():
             yield from reversed(self.members[row])
 
     def _leave(self, node: NodeState, row: int) -> None:
@@ -113,6 +115,7 @@ class Table:
             sizes = self._capacities[node.capacity] = capacity + [1 / amount if amount else 0 for amount in capacity]
         loads = node.loads
         devices = [loads.count(0) * ONE, ONE - min(loads), 1] if loads else [0, 0, 0]
+        self.any_gpus |= bool(loads)
         self._opened += 1
         self._cells[:, row] = [
             0,
@@ -138,6 +141,7 @@ class Table:
         self.free: list[Floats] = list(cells[FACTS : FACTS + width])
         self.capacity: list[Floats] = list(cells[FACTS + width : FACTS + 2 * width])
         self.per_capacity: list[Floats] = list(cells[FACTS + 2 * width :])
+        self.every_row: Rows = np.arange(size)
         self.members += [[] for _ in range(had, size)]
         self.states += [(0, 0, ())] * (size - had)
         self._spare_rows += reversed(range(had, size))
