@@ -625,3 +625,29 @@ until: 100
 expect:
   - {count: 1, event: evicted, queue: root.recovered, t: 40}
   - {count: 1, event: started, job: a, t: 40}
+---
+about: One shuffle moves as many tasks of one job as it takes to bring their node within the high mark
+source: rules S2
+config:
+  grace: 20
+  shuffle: {every: 100, strategies: [{type: low-utilization, low: {cpu: 20%}, high: {cpu: 50%}}]}
+nodes: [{name: n, count: 2, resources: {cpu: 6}}]
+jobs: [{name: a, tasks: [{count: 6, resources: {cpu: 1}, running_on: [n-0, n-0, n-0, n-0, n-0, n-0]}]}]
+until: 150
+expect:
+  - {count: 3, event: evicted, cause: shuffle, t: 100}
+  - {count: 3, event: started, job: a, node: n-1, t: 120}
+---
+about: Among more equal shares than every set can be tried of, one whose device stays in use is spared
+source: rules P6, L3
+config: {root: {preempt_after: 0}}
+nodes: [{name: n, resources: {gpu: 8}}]
+jobs:
+  - {name: brief, tasks: [{resources: {gpu: 0.25}, runtime: 1}]}
+  - {name: old, tasks: [{count: 31, resources: {gpu: 0.25}}]}
+  - {name: young, at: 2, tasks: [{resources: {gpu: 0.25}}]}
+  - {name: big, at: 10, priority: 1, tasks: [{resources: {gpu: 4}}]}
+until: 20
+expect:
+  - {count: 16, event: evicted}
+  - {count: 1, event: started, job: big, t: 10}

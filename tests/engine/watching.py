@@ -1,5 +1,6 @@
 """Runs a scenario, and looks at the engine after every step."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from unittest.mock import patch
 
@@ -14,7 +15,7 @@ MOST_ROUNDS = 3000
 @dataclass
 class Watch:
     events: list = field(default_factory=list)
-    rounds: int = 0
+    rounds: Counter = field(default_factory=Counter)  # At each instant. A paused round counts for each part.
     promises: list = field(default_factory=list)  # When it was made, the job, and the promised start.
     claims: list = field(default_factory=list)  # Those of `preempt`, `reclaim` and daemons.
     engine: Engine | None = None
@@ -33,10 +34,11 @@ def watch(scenario, *, recount=False, explain=False, budget=None):
             return decisions
 
         def decide(self, now, _=None):
-            seen.engine, seen.rounds = self, seen.rounds + 1
+            seen.engine = self
+            seen.rounds[now] += 1
             decisions = super().decide(now, budget)
             assert not recount or self.audit() == [], decisions
-            assert seen.rounds < MOST_ROUNDS, "it does not come to rest"
+            assert seen.rounds.total() < MOST_ROUNDS, "it does not come to rest"
             for job in self.waiting_jobs() if explain else ():
                 wait = self.explain(job)
                 assert wait.message.endswith("."), wait

@@ -1,8 +1,9 @@
 """The `allocate` and `backfill` actions: one pass in which each waiting job has its turn."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from rota.engine.evicting.preemption import evicts_above, ripe_at, try_evict
+from rota.engine.pausing import Pausable
 from rota.engine.placing.holding import awaits_a_stop, give_up, is_due, review_holds, try_hold
 from rota.engine.placing.obstacles import lacks_only_room
 from rota.engine.placing.starting import try_start
@@ -25,8 +26,7 @@ class Pass:
         self._passed_at: int | None = None  # The state's serial when a job was first passed over.
         self._alone = False  # The latest failure says nothing about other jobs of the same kind.
 
-    def run(self) -> Iterator[None]:
-        """Yields now and then, so that a long pass can be paused."""
+    def run(self) -> Pausable[None]:
         state = self._state
         if state.holds:
             yield from review_holds(state)
@@ -43,11 +43,11 @@ class Pass:
                 evicted = False
             elif len(units) > 1 or job.hold or job.firm or self._blocked:
                 held, others_passed = job.hold, leaf in self._passed_in
-                evicted = self._take_turn(job)
+                evicted = yield from self._take_turn(job)
                 if held and not job.hold and others_passed:
                     self._go_back(leaf)
             else:
-                evicted = not try_start(state, units[0]) and self._after_failure(job, units)
+                evicted = not try_start(state, units[0]) and (yield from self._after_failure(job, units))
             turns.taken(leaf)
             if evicted:
                 turns.reorder()
@@ -87,7 +87,7 @@ class Pass:
         self._passed_in.discard(leaf)
         self._skipper.forget(leaf)
 
-    def _take_turn(self, job: JobState) -> bool:
+    def _take_turn(self, job: JobState) -> Pausable[bool]:
         """Returns whether the job evicted, which changes the shares of other queues."""
         units: Sequence[Unit] = job.units
         if job.queue in self._blocked:
@@ -96,19 +96,20 @@ class Pass:
             units = [unit for unit in units if not unit.daemon]
         if len(units) <= 1 or units[0].minimum:
             # The forms of a minimum are alternatives, and any start beats an eviction.
-            return not any(map(self._start, units)) and self._after_failure(job, units)
+            return not any(map(self._start, units)) and (yield from self._after_failure(job, units))
         for unit in units:
             if self._start(unit):
                 return False
-            if lacks_only_room(self._state, unit) and self._evict(unit):
+            if lacks_only_room(self._state, unit) and (yield from self._evict(unit)):
                 return True
         self._pass_over(job, next((unit for unit in units if lacks_only_room(self._state, unit)), None))
         return False
 
-    def _after_failure(self, job: JobState, units: Sequence[Unit]) -> bool:
+    def _after_failure(self, job: JobState, units: Sequence[Unit]) -> Pausable[bool]:
         short_of_room = [unit for unit in units if lacks_only_room(self._state, unit)]
-        if any(map(self._evict, short_of_room)):
-            return True
+        for unit in short_of_room:
+            if (yield from self._evict(unit)):
+                return True
         self._pass_over(job, short_of_room[0] if short_of_room else None)
         return False
 
@@ -120,14 +121,14 @@ class Pass:
             return False  # Its hold is for the earliest time at which it fits.
         return try_start(state, unit)
 
-    def _evict(self, unit: Unit) -> bool:
+    def _evict(self, unit: Unit) -> Pausable[bool]:
         state, job = self._state, unit.job
         if not (job.spec.may_preempt and (state.ranked_jobs or state.contested)):
             return False
         if not (job.firm or unit.priority > evicts_above(state, job.queue)):
             return False
         if (ripe := ripe_at(unit)) <= state.now:
-            return try_evict(state, unit)
+            return (yield from try_evict(state, unit))
         state.wake_at(ripe)
         # Only in a line by age have those behind it waited no longer than it has.
         by_age = job.queue.order == "fifo" and not state.hooks.job_rank and job.spec.sla is None

@@ -1,11 +1,12 @@
 """The engine's one entrance."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from rota.engine import changes
 from rota.engine.evicting.shuffle import next_shuffle, rouse_shuffle
 from rota.engine.history import history
 from rota.engine.intake import take_in
+from rota.engine.pausing import Pausable
 from rota.engine.protocols import PluginLoader
 from rota.engine.reports import status
 from rota.engine.reports.audit import audit
@@ -50,7 +51,7 @@ class Engine:
             load_plugin=load_plugin,
             driver_plugins=driver_plugins or {},
         )
-        self._paused: Iterator[None] | None = None
+        self._paused: Pausable[None] | None = None
         self._abandoned = 0  # Rounds in a row that an event has cut short.
         changes.configure(self._state, config)
 

@@ -1,7 +1,5 @@
 """A round: everything that the engine decides at one instant."""
 
-from collections.abc import Iterator
-
 from rota.engine.allocation import Pass
 from rota.engine.booked.drains import drain_nodes
 from rota.engine.booked.serving import end_slots, serve_bookings
@@ -11,27 +9,27 @@ from rota.engine.evicting.daemons import serve_daemons
 from rota.engine.evicting.handover import redeem_firm_holds
 from rota.engine.evicting.quota import enforce_maxima
 from rota.engine.evicting.shuffle import next_shuffle, rouse_shuffle, shuffle
+from rota.engine.pausing import Pausable
 from rota.engine.queues.entitlements import revise_entitlements
 from rota.engine.state import State
 from rota.engine.work.lining import requeue
 from rota.model.units import FOREVER
 
 
-def run_round(state: State) -> Iterator[None]:
-    """Yields where it may be paused. It may also be abandoned there, and a new one begun."""
+def run_round(state: State) -> Pausable[None]:
     _open(state)
     if state.particular or state.slots.inside:
         _keep_calendar(state)
     if state.tree.enforcing:
-        enforce_maxima(state)
+        yield from enforce_maxima(state)
     if state.waiting_queues or state.firm_holds or state.daemons or state.booked:
         yield from _settle(state)
-    before = len(state.decisions)
+    before = state.moment
     for act in state.hooks.act:
         act(Actor(state))
     if state.shuffles and state.now >= next_shuffle(state):
-        shuffle(state)
-    if len(state.decisions) > before:
+        yield from shuffle(state)
+    if state.moment != before:
         yield from _settle(state)
     for listener in state.hooks.round_closed:
         listener(Cluster(state))
@@ -66,7 +64,7 @@ def _keep_calendar(state: State) -> None:
     drain_nodes(state)
 
 
-def _settle(state: State) -> Iterator[None]:
+def _settle(state: State) -> Pausable[None]:
     """Those with the strongest right to room go first, and all go again for as long as that could change anything."""
     shared_at = state.serial
     while True:

@@ -112,6 +112,11 @@ class State:
             self.lapse = time
 
     @property
+    def moment(self) -> tuple[int, int]:
+        """Differs after any start, end or eviction."""
+        return self.serial, self.index.openings.end
+
+    @property
     def ranked_queues(self) -> bool:
         """Whether a job could outrank the holds of another leaf (H4)."""
         tree, config = self.tree, self.config

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rota.engine.evicting.handover import hand_over
 from rota.engine.evicting.rule import Rule
 from rota.engine.evicting.search import find_victims
+from rota.engine.pausing import at_once
 from rota.engine.placing.fit import Fit
 from rota.engine.placing.precedence import firm_only
 from rota.engine.placing.starting import start_within
@@ -127,7 +128,7 @@ def _clear(fit: Fit, pieces: Pieces, begins: Millis) -> bool:
     # A unit whose victims are already stopping loses its room to a booking only as a last resort (P6).
     for binds in (firm_only, fit.binds) if state.firm_holds else (fit.binds,):
         fit.binds = binds
-        if found := find_victims(fit, _ForBooking(state, unit.job, fit.start), pieces.on_node):
+        if found := at_once(find_victims(fit, _ForBooking(state, unit.job, fit.start), pieces.on_node)):
             break
     else:
         return False

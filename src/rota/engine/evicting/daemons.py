@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from rota.engine.evicting.handover import hand_over
 from rota.engine.evicting.rule import Rule
 from rota.engine.evicting.search import find_victims
+from rota.engine.pausing import at_once
 from rota.engine.placing.fit import Fit
 from rota.engine.placing.obstacles import could_ever_fit
 from rota.engine.placing.starting import start_within
@@ -35,7 +36,7 @@ def _serve(state: State, unit: Unit) -> bool:
         return False
     fit = Fit(state, unit, state.now + state.grace())
     nodes = {node: None for group, _ in unit.parts for node in state.index.pool(group.shape).nodes}
-    found = find_victims(fit, _ForDaemon(state, unit), nodes)
+    found = at_once(find_victims(fit, _ForDaemon(state, unit), nodes))
     return found is not None and hand_over(fit, found)
 
 

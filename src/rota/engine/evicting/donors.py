@@ -42,7 +42,7 @@ def levels(state: State, leaf: Queue) -> list[Level]:
     """Nearest first, and only those with a donor and with a guarantee on the claimant's side."""
     if not state.contested or "reclaim" not in state.config.actions:
         return []
-    hopes, moment = state.hopes, (state.serial, state.index.openings.end, state.tree.version, state.now)
+    hopes, moment = state.hopes, (state.moment, state.tree.version, state.now)
     if hopes.donors_at != moment:
         hopes.donors_at, hopes.levels, hopes.lenders = moment, {}, {}
     if (found := hopes.levels.get(leaf)) is None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rota.engine.evicting.ground import Ground, leaving
 from rota.engine.evicting.subsets import Candidate, spare
+from rota.engine.pausing import at_once
 from rota.engine.room.nodes import NodeState
 from rota.engine.work.holds import Parts
 from rota.engine.work.jobs import Group, Run
@@ -25,14 +26,14 @@ def satisfy_filters(
     ):
         return False
 
-    def enough() -> bool:
+    def enough(_: object) -> bool:
         if not ground.seats(node, group, pencilled):
             return False
         return _victims_needed(ground, group, node, victims := going(), len(victims)) is not None
 
     if needed > len(gone):
         # An answer is always a prefix, so it may include victims that only happened to stand before the right one.
-        spare(takings, since, enough)
+        at_once(spare(takings, since, enough))
     return True
 
 

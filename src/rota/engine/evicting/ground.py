@@ -12,10 +12,12 @@ from rota.engine.placing.layouts import layouts
 from rota.engine.placing.precedence import firm_only
 from rota.engine.queues.ceilings import Ceiling
 from rota.engine.room.nodes import NodeState
-from rota.engine.room.vectors import Mask
+from rota.engine.room.timeline import freed_by
+from rota.engine.room.vectors import Mask, Vector
 from rota.engine.work.holds import Layout, Parts, total_of
 from rota.engine.work.jobs import Group, Run
 from rota.engine.work.stopping import stands_together
+from rota.model.units import Millis
 
 
 class Ground:
@@ -25,11 +27,11 @@ class Ground:
         self.fit, self.takings, self.nodes = fit, takings, nodes
         self.state, self.unit, self.rule = fit.state, fit.unit, takings.rule
         self.filtered = any(self.state.hooks.filters_for(group) for group, _ in self.unit.parts)
-        self.full: list[Ceiling] = []
+        self.full: dict[Ceiling, list[tuple[Millis, Vector]]] = {}  # With the room under each, over time.
         self.lacks_under_max: Mask = 0
         for ceiling in fit.ceilings:
             if lacking := fit.lacks_under(ceiling):
-                self.full.append(ceiling)
+                self.full[ceiling] = fit.room_under(ceiling, evicting=True)
                 self.lacks_under_max |= lacking
         self._lacks: dict[NodeState, Mask] = {}
         self._spare: dict[Group, list[NodeState]] = {}
@@ -69,8 +71,16 @@ class Ground:
         return any(c in run.job.ceilings for c in self.full) and bool(run.shape.request.mask & self.lacks_under_max)
 
     def fits_under_max(self) -> bool:
-        runs = self.takings.runs
-        return not any(self.fit.lacks_under(c, [run for run in runs if c in run.job.ceilings]) for c in self.full)
+        request, takings = self.unit.request, self.takings
+        for ceiling, points in self.full.items():
+            at_most = takings.gone.get(self.state.tree.queues[ceiling.path], 0)
+            if any(ceiling.lacks(request, room + at_most) for _, room in points):
+                return False
+            if ceiling.ending:  # A victim frees nothing for the time after its limit.
+                victims = [run for run in takings.runs if ceiling in run.job.ceilings]
+                if any(ceiling.lacks(request, room + freed_by(victims, time)) for time, room in points):
+                    return False
+        return True
 
     def spare_nodes(self, group: Group) -> list[NodeState]:
         """Nodes with a seat for such a task, now or once those that are stopping are gone, with no more victims."""
@@ -119,14 +129,21 @@ class Ground:
         ]
         return node.seats(group.shape, start, firm_only if self.fit.pieces is None else self.fit.binds, victims)
 
-    def is_hopeless(self, *, just_failed: bool = False) -> bool:
-        """Counting every node is dear, so it begins only once a search like this one has failed."""
+    def is_hopeless(self) -> bool:
+        """Whether the census that an earlier search left shows too few seats."""
+        return self._consult_censuses(begin=False)
+
+    def leave_a_census(self) -> None:
+        """Counting every node is dear, so it begins only once a search has failed."""
+        self._consult_censuses(begin=True)
+
+    def _consult_censuses(self, *, begin: bool) -> bool:
         if self.rule.key is None or self.nodes is not None:
             return False
         state = self.state
         for group, count in self.unit.parts:
             key = self.rule.key, group.shape, self.unit.size > 1 or bool(self.full), state.index.version
-            census = state.hopes.known(key, state.now) or (state.hopes.begin(key) if just_failed else None)
+            census = state.hopes.known(key, state.now) or (state.hopes.begin(key) if begin else None)
             if census is None:
                 continue
             census.update(state.index, partial(self._pool, group), partial(self.seats_at_best, group=group))
@@ -155,5 +172,5 @@ class Ground:
         yield from list(census.seats)
 
 
-def leaving(node: NodeState, by: int) -> Sequence[Run]:
+def leaving(node: NodeState, by: Millis) -> Sequence[Run]:
     return [run for run in node.runs if run.ends_by <= by]

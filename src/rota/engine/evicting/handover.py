@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from rota.engine.evicting.search import Found
+from rota.engine.pausing import Pausable
 from rota.engine.placing.choosing import choose_devices, start_refusal
 from rota.engine.placing.fit import Fit
 from rota.engine.placing.holding import awaits_a_stop, is_due
@@ -51,7 +51,7 @@ def keep_room(state: State, hold: Hold, promises: list[Promise]) -> None:
     requeue(state, hold.job)
 
 
-def redeem_firm_holds(state: State) -> Iterator[None]:
+def redeem_firm_holds(state: State) -> Pausable[None]:
     for hold in sorted(state.firm_holds, key=lambda hold: (not hold.unit.daemon, not hold.booked)):
         if state.effort >= state.pause_at:
             yield

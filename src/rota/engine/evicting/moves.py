@@ -61,7 +61,7 @@ def hold_for_moves(state: State, moves: Moves) -> None:
 
 def _is_within_limits(job: JobState) -> bool:
     """A task whose queue is above a lowered `max` could not restart."""
-    return not job.firm and not any(ceiling.limit.exceeded_by(ceiling.used) for ceiling in job.ceilings)
+    return not any(ceiling.limit.exceeded_by(ceiling.used) for ceiling in job.ceilings)
 
 
 def _has_seat(takings: Takings, run: Run, node: NodeState, layout: Layout, binds: Binds) -> bool:

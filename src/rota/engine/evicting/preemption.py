@@ -10,6 +10,7 @@ from rota.engine.evicting.handover import hand_over
 from rota.engine.evicting.rule import Rule
 from rota.engine.evicting.search import Found, find_victims
 from rota.engine.evicting.takings import Takings, at_stake
+from rota.engine.pausing import Pausable
 from rota.engine.placing.fit import Fit
 from rota.engine.queues.entitlements import guarantor
 from rota.engine.queues.order import priority_seen
@@ -36,16 +37,15 @@ def ripe_at(unit: Unit) -> Millis:
     return since + unit.job.queue.preempt_after
 
 
-def try_evict(state: State, unit: Unit) -> bool:
+def try_evict(state: State, unit: Unit) -> Pausable[bool]:
     rule = Preemption(state, unit)
     if not (rule.leaves() or unit.job.firm):
         return False
     fit = Fit(state, unit, state.now + state.grace())
     if fit.ceilings and not state.slots.spares_every_max(unit, fit.start):
         return False
-    if (found := find_victims(fit, rule)) is None:
-        return False
-    return evict_for(fit, found)
+    found = yield from find_victims(fit, rule)
+    return found is not None and evict_for(fit, found)
 
 
 def evict_for(fit: Fit, found: Found) -> bool:

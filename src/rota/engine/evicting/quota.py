@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from rota.engine.evicting.candidates import by_expendability
 from rota.engine.evicting.rule import Rule
-from rota.engine.evicting.subsets import cheapest
+from rota.engine.evicting.subsets import Candidate, Offer, cheapest
 from rota.engine.evicting.takings import Takings
+from rota.engine.pausing import Pausable
 from rota.engine.queues.queue import Queue
 from rota.engine.room.vectors import Amounts
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from rota.engine.state import State
 
 
-def enforce_maxima(state: State) -> None:
+def enforce_maxima(state: State) -> Pausable[None]:
     """Children go before their parents, whose excess may be the same."""
     for queue in reversed(state.tree.enforcing):
         delay = queue.config.enforce_max_after
@@ -28,27 +29,35 @@ def enforce_maxima(state: State) -> None:
         if state.now < queue.over_max_since + delay:
             state.wake_at(queue.over_max_since + delay)
         else:
-            _trim(state, queue, queue.ceiling.limit)
+            yield from _trim(state, queue, queue.ceiling.limit)
 
 
-def _trim(state: State, queue: Queue, most: Amounts) -> None:
+def _trim(state: State, queue: Queue, most: Amounts) -> Pausable[None]:
     rule = _ForQuota(state, queue)
     takings, over = Takings(rule), most.exceeded_by(queue.used)
     leaves = [leaf for leaf in rule.leaves() if queue in leaf.lineage]
-    runs = [
-        run for run in by_expendability(takings, leaves) if run.shape.request.mask & over and rule.may_take(run, over)
-    ]
+    runs = (run for run in by_expendability(takings, leaves) if run.shape.request.mask & over)
+    candidates = [(run, over) for run in runs if rule.may_take(run, over)]
+    state.effort += len(candidates) // 4
+
+    def down_to(goal: Amounts) -> Pausable[Offer | None]:
+        if not goal.exceeded_by(queue.used):
+            return None
+        return (yield from cheapest(takings, candidates, lambda: not goal.exceeded_by(takings.left(queue))))
+
     # Shielded tasks may keep the queue above its max. The goal is then as low as it can go.
-    for run in runs:
+    offer = (yield from down_to(most)) or (yield from down_to(_floor(takings, candidates, queue, most)))
+    if offer and takings.replay(offer.steps):
+        takings.carry_out()
+
+
+def _floor(takings: Takings, candidates: Sequence[Candidate], queue: Queue, most: Amounts) -> Amounts:
+    for run, lacks in candidates:
         if run not in takings.runs:
-            takings.push(run, over)
-    floor = state.lanes.unpack(takings.left(queue))
-    goal = state.lanes.amounts({name: max(amount, floor.get(name, 0)) for name, amount in most.resources.items()})
+            takings.push(run, lacks)
+    left = queue.lanes.unpack(takings.left(queue))
     takings.back_to(0)
-    if goal.exceeded_by(queue.used):
-        offer = cheapest(takings, [(run, over) for run in runs], lambda: not goal.exceeded_by(takings.left(queue)))
-        if offer and takings.replay(offer.steps):
-            takings.carry_out()
+    return queue.lanes.amounts({name: max(amount, left.get(name, 0)) for name, amount in most.resources.items()})
 
 
 class _ForQuota(Rule):

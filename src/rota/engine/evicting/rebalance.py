@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from fractions import Fraction
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from rota.engine.evicting.moves import hold_for_moves, mark, plan_moves, was_shuffled
 from rota.engine.evicting.ranking import rank
 from rota.engine.evicting.rule import Rule
 from rota.engine.evicting.takings import Takings
+from rota.engine.pausing import Pausable
 from rota.engine.room.nodes import NodeState
 from rota.engine.room.timeline import every_hold
-from rota.engine.room.vectors import Amounts, Vector
+from rota.engine.room.vectors import Amounts, Mask, Vector, percent_of
 from rota.engine.work.jobs import Run
 from rota.model.config import LowUtilization
 
@@ -22,31 +23,47 @@ if TYPE_CHECKING:
 NAME = "low-utilization"
 
 
-def rebalance(state: State, marks: LowUtilization) -> None:
-    nodes = state.index.nodes.values()
-    high = {node: _mark(node, marks.high) for node in nodes}
-    # A node that was low at the start goes on taking tasks until it would pass the high mark.
-    idle = [node for node in nodes if _is_low(node, marks.low)]
-    crowded = [run for node in nodes if high[node].exceeded_by(_load(node)) for run in node.runs] if idle else []
-    rule = Rule(state, "shuffle")
+def rebalance(state: State, marks: LowUtilization) -> Pausable[None]:
+    targets, rule = _Targets(state, marks), Rule(state, "shuffle")
+    nodes = state.index.nodes.values() if targets.idle else ()
+    crowded = [run for node in nodes if targets.excess(node) for run in node.runs]
     for run in sorted(crowded, key=lambda run: (run.priority, rank(state, run))):
-        excess = high[run.node].exceeded_by(_load(run.node))
+        state.effort += 1
+        if state.effort >= state.pause_at:
+            yield
+        excess = targets.excess(run.node)
         if not excess & run.shape.request.mask or was_shuffled(run, NAME) or not rule.may_take(run, excess):
             continue
         takings = Takings(rule)
-        if not takings.push(run, excess):
-            continue
-
-        def destinations(task: Run, victim: Run = run) -> list[NodeState]:
-            if task is not victim:
-                return [task.node]  # The rest of its gang restarts where it was.
-            vector = task.shape.request.vector
-            return [node for node in idle if node is not task.node and not high[node].exceeded_by(_load(node) + vector)]
-
-        if moves := plan_moves(takings, {}, destinations, every_hold):
+        if takings.push(run, excess) and (moves := plan_moves(takings, {}, partial(targets.of, run), every_hold)):
             mark([run], NAME)
             takings.carry_out()
             hold_for_moves(state, moves)
+
+
+class _Targets:
+    """A node that was low at the start goes on taking tasks until it would pass the high mark."""
+
+    def __init__(self, state: State, marks: LowUtilization) -> None:
+        self._state = state
+        self._high = {node: _mark(node, marks.high) for node in state.index.nodes.values()}
+        self.idle = [node for node in self._high if _is_low(node, marks.low)]
+        self._first_open: dict[Vector, int] = {}  # For each request. The idle nodes before it are full.
+
+    def excess(self, node: NodeState, added: Vector = 0) -> Mask:
+        return self._high[node].exceeded_by(_load(node) + added)
+
+    def of(self, victim: Run, task: Run) -> Iterator[NodeState]:
+        if task is not victim:
+            yield task.node  # The rest of its gang restarts where it was.
+            return
+        vector = task.shape.request.vector
+        for place in range(self._first_open.setdefault(vector, 0), len(self.idle)):
+            self._state.effort += 1
+            if self.excess(node := self.idle[place], vector):
+                self._first_open[vector] += place == self._first_open[vector]
+            elif node is not task.node:
+                yield node
 
 
 def _load(node: NodeState) -> Vector:
@@ -58,7 +75,7 @@ def _load(node: NodeState) -> Vector:
 
 def _mark(node: NodeState, percents: Mapping[str, float]) -> Amounts:
     have = node.spec.resources
-    return node.lanes.amounts({n: int(have[n] * Fraction(str(p)) / 100) for n, p in percents.items() if have.get(n)})
+    return node.lanes.amounts({n: percent_of(have[n], p) for n, p in percents.items() if have.get(n)})
 
 
 def _is_low(node: NodeState, percents: Mapping[str, float]) -> bool:

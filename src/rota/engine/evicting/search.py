@@ -12,6 +12,7 @@ from rota.engine.evicting.rule import Rule
 from rota.engine.evicting.subsets import EXACT, Candidate, cheapest, spare
 from rota.engine.evicting.takings import Price, Step, Takings
 from rota.engine.evicting.walk import Walk
+from rota.engine.pausing import Pausable
 from rota.engine.placing.fit import Fit
 from rota.engine.placing.layouts import packing_orders, settled_domain
 from rota.engine.placing.trial import Trial
@@ -27,14 +28,14 @@ class Found(NamedTuple):
     layout: Layout
 
 
-def find_victims(fit: Fit, rule: Rule, nodes: Collection[NodeState] | None = None) -> Found | None:
+def find_victims(fit: Fit, rule: Rule, nodes: Collection[NodeState] | None = None) -> Pausable[Found | None]:
     """There may be no victims, where the tasks that are already stopping free enough."""
     ground = Ground(fit, Takings(rule), nodes)
     if any(ceiling.holder for ceiling in ground.full) or ground.is_hopeless():
         return None
-    found = _Search(ground).run()
+    found = yield from _Search(ground).run()
     if found is None:
-        ground.is_hopeless(just_failed=True)
+        ground.leave_a_census()
     return found
 
 
@@ -44,19 +45,21 @@ class _Search:
         self._candidates = Candidates(ground)
         self._succeeded = False  # Whether the latest approach found a layout.
 
-    def run(self) -> Found | None:
+    def run(self) -> Pausable[Found | None]:
         ground, takings = self.ground, self.takings
-        if not self.ground.filtered:
+        if not ground.filtered:
             if layout := ground.layout():
                 return Found(takings, layout)
             if len(few := list(islice(self._candidates, EXACT + 1))) <= EXACT:
-                offer = cheapest(takings, few, lambda: ground.layout() is not None) if self._could_do(few) else None
+                if not self._could_do(few):
+                    return None
+                offer = yield from cheapest(takings, few, lambda: ground.layout() is not None)
                 layout = ground.layout() if offer and takings.replay(offer.steps) else None
                 return Found(takings, layout) if layout else None
         best: tuple[Price, list[Step], Layout] | None = None
         for domain, parts, max_first in self._approaches():
-            if (layout := self._task_by_task(domain, parts, max_first=max_first)) is not None:
-                layout = self._spare_needless(layout)
+            if (layout := (yield from self._task_by_task(domain, parts, max_first=max_first))) is not None:
+                layout = yield from self._spare_needless(layout)
                 if best is None or takings.price() < best[0]:
                     best = takings.price(), takings.steps.copy(), layout
             takings.back_to(0)
@@ -87,56 +90,51 @@ class _Search:
             if (tried := tried + self._succeeded) >= EXACT:
                 return
 
-    def _task_by_task(self, domain: str | None, parts: Parts, *, max_first: bool) -> Layout | None:
+    def _task_by_task(self, domain: str | None, parts: Parts, *, max_first: bool) -> Pausable[Layout | None]:
         self._succeeded = False
-        if max_first and not self._clear_max():
+        if max_first and not (yield from self._clear_max()):
             return None
         layout: Layout = {}
         with Trial(self.state) as trial:
             for group, count in parts:
                 walk = Walk(self.ground, self._candidates, group, domain)
                 for index in group.longest_waiting(count):
-                    if (node := walk.seat(layout)) is None:
+                    if (node := (yield from walk.seat(layout))) is None:
                         return None
                     _pencil(layout, node, group)
                     if self.ground.filtered:
                         trial.show(group, index, node)
-        self._succeeded = self._clear_max() and self.ground.is_justified(layout)
+        self._succeeded = (yield from self._clear_max()) and self.ground.is_justified(layout)
         return layout if self._succeeded else None
 
-    def _clear_max(self) -> bool:
+    def _clear_max(self) -> Pausable[bool]:
         ground = self.ground
         if not ground.full or ground.fits_under_max():
             return True
-        offer = cheapest(
-            self.takings, (each for each in self._candidates if ground.under_max(each[0])), ground.fits_under_max
-        )
+        under_max = (each for each in self._candidates if ground.under_max(each[0]))
+        offer = yield from cheapest(self.takings, under_max, ground.fits_under_max)
         return offer is not None and self.takings.replay(offer.steps)
 
-    def _spare_needless(self, layout: Layout) -> Layout:
+    def _spare_needless(self, layout: Layout) -> Pausable[Layout]:
         ground, takings = self.ground, self.takings
         if len(takings.steps) <= 1 or (self.unit.size == 1 and not ground.full):
             return layout
-        if len(takings.steps) <= RELAY_UP_TO and not self.ground.filtered:
+        if len(takings.steps) <= RELAY_UP_TO and not ground.filtered:
             before = len(takings.steps)
-            spare(takings, 0, lambda: ground.layout() is not None)
+            yield from spare(takings, 0, lambda _: ground.layout() is not None)
             return layout if len(takings.steps) == before else ground.layout() or layout
+        lacked, rule = ground.lacked(layout), ground.rule
 
-        def holds(node: NodeState, victims: list[Run]) -> bool:
-            parts = layout.get(node, ())
-            return all(ground.fit.seats(node, g, parts[:at], victims) >= n for at, (g, n) in enumerate(parts))
+        def holds(node: NodeState) -> bool:
+            return all(ground.seats(node, g, layout[node][:at]) >= n for at, (g, n) in enumerate(layout[node]))
 
-        def doubtful(step: Step) -> bool:
-            nodes = [run.node for run in step.bundle if run.node in layout]
-            if self.ground.filtered and nodes:
+        def enough_without(spared: Iterable[Run]) -> bool:
+            nodes = {run.node for run in spared if run.node in layout}
+            if (nodes and ground.filtered) or not (all(map(holds, nodes)) and ground.fits_under_max()):
                 return False
-            return all(holds(node, [run for run in takings.on_node[node] if run not in step.bundle]) for node in nodes)
+            return rule.justifies(takings, lacked) and rule.settles_for(takings, layout)
 
-        def enough() -> bool:
-            fits = ground.fits_under_max() and all(holds(node, takings.on_node.get(node, [])) for node in layout)
-            return fits and ground.is_justified(layout)
-
-        spare(takings, 0, enough, doubtful if not ground.full or self.ground.filtered else None)
+        yield from spare(takings, 0, enough_without)
         return layout
 
 

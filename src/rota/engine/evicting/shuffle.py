@@ -11,6 +11,7 @@ from rota.engine.evicting.moves import mark, was_shuffled
 from rota.engine.evicting.rebalance import rebalance
 from rota.engine.evicting.rule import Rule
 from rota.engine.evicting.takings import Takings
+from rota.engine.pausing import Pausable
 from rota.engine.protocols import ClusterView, RunningTask
 from rota.engine.work.jobs import Run
 from rota.model.config import Defragment, LowUtilization, PriorityBelow
@@ -34,28 +35,30 @@ def rouse_shuffle(state: State) -> None:
     state.shuffled_at, state.shuffle_is_idle = max(state.shuffled_at, state.now - 1), False
 
 
-def shuffle(state: State) -> None:
+def shuffle(state: State) -> Pausable[None]:
+    """One that an event cuts short stays due, and begins again."""
     if state.decisions and state.shuffle_put_off < MOST_PUT_OFF:
         # It comes once the engine has decided, so this round's decisions go out first, and it stays due.
         state.shuffle_put_off += 1
         return
-    state.shuffled_at, state.shuffle_put_off, before = state.now, 0, len(state.decisions)
-    cluster = Cluster(state)
+    began, before, cluster = state.now, state.moment, Cluster(state)
+    just_started = state.first_unsent <= state.serial
     for strategy in state.config.shuffle.strategies:
         match strategy:
             case PriorityBelow():
-                _evict_once(state, "priority-below", LowPriority(strategy).shuffle_victims(cluster))
+                yield from _evict_once(state, "priority-below", LowPriority(strategy).shuffle_victims(cluster))
             case LowUtilization():
-                rebalance(state, strategy)
+                yield from rebalance(state, strategy)
             case Defragment():
-                defragment(state)
+                yield from defragment(state)
     for tier in state.hooks.shuffle_victims:
         named = [(name, victims) for name, ask in tier if (victims := ask(cluster))]
         for name, victims in named:
-            _evict_once(state, name, victims)
+            yield from _evict_once(state, name, victims)
         if named:
             break
-    state.shuffle_is_idle = len(state.decisions) == before and state.first_unsent > state.serial
+    state.shuffled_at, state.shuffle_put_off = began, 0
+    state.shuffle_is_idle = state.moment == before and not just_started
 
 
 class LowPriority:
@@ -66,11 +69,13 @@ class LowPriority:
         return (task for task in cluster.running if task.priority < self._priority)
 
 
-def _evict_once(state: State, strategy: str, tasks: Iterable[object]) -> None:
+def _evict_once(state: State, strategy: str, tasks: Iterable[object]) -> Pausable[None]:
     """A strategy takes each task at most once, so that one which runs for longer than the period can finish."""
     rule = Rule(state, "shuffle")
     takings, named = Takings(rule), set[Run]()
     for run in tasks:
+        if state.effort >= state.pause_at:
+            yield
         if not isinstance(run, Run) or run.job.runs.get(run.name) is not run:
             continue
         if run.serial < state.first_unsent and not was_shuffled(run, strategy) and rule.may_take(run, 0):

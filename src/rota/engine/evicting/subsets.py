@@ -5,8 +5,9 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from rota.engine.evicting.takings import Price, Step, Takings
+from rota.engine.pausing import Pausable, at_once
 from rota.engine.room.vectors import Mask
-from rota.engine.work.jobs import Run
+from rota.engine.work.jobs import JobState, Run
 from rota.model.units import ONE
 
 EXACT = 12
@@ -23,39 +24,56 @@ class Offer(NamedTuple):
     steps: list[Step]
 
 
-def cheapest(takings: Takings, candidates: Iterable[Candidate], enough: Enough) -> Offer | None:
+def cheapest(takings: Takings, candidates: Iterable[Candidate], enough: Enough) -> Pausable[Offer | None]:
     """Candidates come most expendable first. `takings` is left as it was."""
     rest = iter(candidates)
     first = list(islice(rest, EXACT + 1))
     if len(first) <= EXACT:
         return _Exact(takings, first, enough).best
     seen: list[Candidate] = []
-    greedy = _greedy(takings, _noting(chain(first, rest), seen), enough)
+    greedy = yield from _greedy(takings, _noting(chain(first, rest), seen), enough)
     if greedy is not None and len(greedy.steps) == 1 and greedy.steps[0].victim is first[0][0]:
-        return (
-            greedy
-            if len(greedy.steps[0].bundle) == 1
-            else _best_of(greedy, _Exact(takings, first[:EXACT], enough).best)
-        )
+        alone = len(greedy.steps[0].bundle) == 1
+        return greedy if alone else _best_of(greedy, _Exact(takings, first[:EXACT], enough).best)
     # Small tasks rank first, but one large task may free no more than they do, and is then the better victim.
     seen += islice(rest, max(8 * EXACT - len(seen), 0))
     scale = takings.state.tree.scale
     by_size = sorted(seen, key=lambda each: -scale.size(each[0].shape.request.vector))
     unlike = {_likeness(run): (run, lacks) for run, lacks in reversed(seen)}
-    singles = [_greedy(takings, [each], enough) for each in reversed(unlike.values())]
-    return _best_of(greedy, _greedy(takings, by_size, enough), *singles)
+    largest_first = None if by_size == seen else (yield from _greedy(takings, by_size, enough))
+    singles = [at_once(_greedy(takings, [each], enough)) for each in reversed(unlike.values())]
+    return _best_of(greedy, largest_first, *singles)
 
 
-def spare(takings: Takings, since: int, enough: Enough, doubtful: Callable[[Step], bool] | None = None) -> None:
-    """Drop each victim after the first `since` that is not needed, the most precious first."""
-    position = len(takings.steps)
-    while (position := position - 1) >= since:
-        if position >= len(takings.steps) or (doubtful and not doubtful(takings.steps[position])):
+def spare(takings: Takings, since: int, enough_without: Callable[[Iterable[Run]], bool]) -> Pausable[None]:
+    """Drop each victim after the first `since` that is not needed, the most precious first.
+
+    `enough_without` is told which tasks have just been put back, so that it need look only where they run.
+    """
+    state, original = takings.state, takings.steps[since:]
+    fallen: dict[JobState, Step] = {}
+    for position in reversed(range(since, len(takings.steps))):
+        state.effort += 1
+        if state.effort >= state.pause_at:
+            yield
+        step = takings.steps[position]
+        if (last := fallen.get(step.victim.job)) is not None:
+            # One victim fewer may leave the gang standing, so the later ones are taken anew.
+            undone = takings.back_to(position)
+            if not (takings.replay(undone[1:]) and enough_without([*step.bundle, *last.bundle])):
+                takings.back_to(position)
+                takings.replay(undone)
             continue
-        undone = takings.back_to(position)
-        if not (takings.replay(undone[1:]) and enough()):
-            takings.back_to(position)
-            takings.replay(undone)
+        takings.remove(position)
+        if not enough_without(step.bundle):
+            takings.insert(position, step)
+            if step.breaks_gang:
+                fallen[step.victim.job] = step
+    if len(takings.steps) - since < len(original):
+        kept, takings.cost = takings.back_to(since), original[0].cost_before
+        if not takings.replay(kept):  # For their costs. A plugin may veto a set that is only smaller.
+            takings.back_to(since)
+            takings.replay(original)
 
 
 def _noting(candidates: Iterable[Candidate], seen: list[Candidate]) -> Iterator[Candidate]:
@@ -64,14 +82,14 @@ def _noting(candidates: Iterable[Candidate], seen: list[Candidate]) -> Iterator[
         yield each
 
 
-def _greedy(takings: Takings, candidates: Iterable[Candidate], enough: Enough) -> Offer | None:
-    depth = len(takings.steps)
+def _greedy(takings: Takings, candidates: Iterable[Candidate], enough: Enough) -> Pausable[Offer | None]:
+    state, depth = takings.state, len(takings.steps)
     for run, lacks in candidates:
+        if state.effort >= state.pause_at:
+            yield
         if run not in takings.runs and takings.push(run, lacks) and enough():
-            # Where the last victim is like all the others, none of them can have been needless.
-            alike = {step.vector for step in takings.steps[depth:]}
-            if len(alike) > 1 or len(takings.steps) - depth <= EXACT:
-                spare(takings, depth, enough)
+            if len(takings.steps) > depth + 1:
+                yield from spare(takings, depth, lambda _: enough())
             price = takings.price(depth)
             return Offer(price, takings.back_to(depth))
     takings.back_to(depth)

@@ -37,6 +37,7 @@ class Cost(NamedTuple):
 class Step(NamedTuple):
     victim: Run
     bundle: Sequence[Run]  # The victim, and the rest of its gang if that falls with it.
+    breaks_gang: bool
     vector: Vector
     lacks: Mask
     shares: tuple[float, ...]
@@ -48,7 +49,7 @@ class Takings:
         self.rule, self.state = rule, rule.state
         self.steps: list[Step] = []
         self.runs: dict[Run, None] = {}
-        self.on_node: dict[NodeState, list[Run]] = {}
+        self.on_node: dict[NodeState, dict[Run, None]] = {}
         self.gone: dict[Queue, Vector] = {}
         self.cost = Cost()
         self._lost: dict[Group, int] = {}
@@ -70,13 +71,8 @@ class Takings:
         if state.hooks.veto_victim and self._is_vetoed(bundle):
             return False
         vector = sum([run.shape.request.vector for run in bundle])
-        self.steps.append(Step(victim, bundle, vector, lacks, shares_of(state, victim.job.queue, self.gone), self.cost))
-        for run in bundle:
-            self.runs[run] = None
-            self.on_node.setdefault(run.node, []).append(run)
-            self._lost[run.group] = self._lost.get(run.group, 0) + 1
-        for queue in victim.job.queue.lineage:
-            self.gone[queue] = self.gone.get(queue, 0) + vector
+        shares = shares_of(state, victim.job.queue, self.gone)
+        self.insert(len(self.steps), Step(victim, bundle, breaks, vector, lacks, shares, self.cost))
         if not rule.tolerates(self, victim, lacks):
             self.pop()
             return False
@@ -84,16 +80,28 @@ class Takings:
         return True
 
     def pop(self) -> Step:
-        step = self.steps.pop()
-        for run in reversed(step.bundle):
-            del self.runs[run]
+        step = self.remove(len(self.steps) - 1)
+        self.cost = step.cost_before
+        return step
+
+    def insert(self, position: int, step: Step) -> None:
+        """Like `remove`, it asks no rule and leaves the costs as they were."""
+        self.steps.insert(position, step)
+        for run in step.bundle:
+            self.runs[run] = self.on_node.setdefault(run.node, {})[run] = None
+            self._lost[run.group] = self._lost.get(run.group, 0) + 1
+        for queue in step.victim.job.queue.lineage:
+            self.gone[queue] = self.gone.get(queue, 0) + step.vector
+
+    def remove(self, position: int) -> Step:
+        step = self.steps.pop(position)
+        for run in step.bundle:
+            del self.runs[run], self.on_node[run.node][run]
             self._lost[run.group] -= 1
-            self.on_node[run.node].pop()
             if not self.on_node[run.node]:
                 del self.on_node[run.node]
         for queue in step.victim.job.queue.lineage:
             self.gone[queue] -= step.vector
-        self.cost = step.cost_before
         return step
 
     def back_to(self, depth: int) -> list[Step]:

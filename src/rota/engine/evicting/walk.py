@@ -6,6 +6,7 @@ from rota.engine.evicting.candidates import Candidates
 from rota.engine.evicting.filtering import satisfy_filters
 from rota.engine.evicting.ground import Ground
 from rota.engine.evicting.subsets import EXACT, Candidate, Offer, cheapest
+from rota.engine.pausing import Pausable, at_once
 from rota.engine.room.nodes import NodeState
 from rota.engine.work.holds import Layout
 from rota.engine.work.jobs import Group, Run
@@ -23,14 +24,20 @@ class Walk:
         self._met: set[NodeState] = set()
         self._most_expendable: Run | None = None
 
-    def seat(self, layout: Layout) -> NodeState | None:
+    def seat(self, layout: Layout) -> Pausable[NodeState | None]:
         while self._open:
             node = self._open[-1]
             if self.ground.seats(node, self.group, layout.get(node, ())) and self._satisfies(node, [], layout):
                 return node
             self._open.pop()
         best: tuple[Offer, NodeState] | None = None
+        # The tasks that filters are being shown must not be seen during a pause.
+        state, may_pause = self.ground.state, not (self.ground.filtered and layout)
         for node, offer in self._offers(layout):
+            if may_pause and state.effort >= state.pause_at:
+                yield
+            if offer is None:
+                continue
             if best is None or offer.price < best[0].price:
                 best = offer, node
             if [step.bundle for step in offer.steps] == [[self._most_expendable]]:
@@ -42,7 +49,7 @@ class Walk:
         self._most_expendable = None
         return best[1]
 
-    def _offers(self, layout: Layout) -> Iterator[tuple[NodeState, Offer]]:
+    def _offers(self, layout: Layout) -> Iterator[tuple[NodeState, Offer | None]]:
         wanted, position = max(EXACT * 4 // max(self.ground.unit.size, 4), 2), 0
         while position < wanted and (position < len(self._promising) or self._meet_another()):
             node = self._promising[position]
@@ -50,7 +57,7 @@ class Walk:
                 del self._promising[position]
             else:
                 position += 1
-                yield node, offer
+            yield node, offer
 
     def _meet_another(self) -> bool:
         for run in self._victims:
@@ -64,19 +71,20 @@ class Walk:
     def _offer(self, node: NodeState, layout: Layout) -> Offer | None:
         ground, takings, group, pencilled = self.ground, self.takings, self.group, layout.get(node, ())
         candidates, lacks = self._candidates.on(node), ground.lacks(node)
+        ground.state.effort += 1 + len(node.runs) // 16
         gangs = {run.job for run, _ in candidates if run.job.is_gang()}
         at_most = {*(run for run, _ in candidates), *(r for r in node.runs if r.job in gangs or r in takings.runs)}
-        if not ground.fit.seats(node, group, pencilled, list(at_most)):
+        if not ground.fit.seats(node, group, pencilled, at_most):
             return None
 
         def enough() -> bool:
             if not (ground.seats(node, group, pencilled) and ground.rule.justifies(takings, lacks)):
                 return False
-            return self.ground.unit.size > 1 or ground.rule.settles_for(takings, {node: [(group, 1)]})
+            return ground.unit.size > 1 or ground.rule.settles_for(takings, {node: [(group, 1)]})
 
         depth = len(takings.steps)
-        offer = Offer(takings.price(depth), []) if enough() else cheapest(takings, candidates, enough)
-        if offer is None or not self.ground.filtered:
+        offer = Offer(takings.price(depth), []) if enough() else at_once(cheapest(takings, candidates, enough))
+        if offer is None or not ground.filtered:
             return offer
         takings.replay(offer.steps)
         satisfied = self._satisfies(node, candidates, layout, depth) and enough()

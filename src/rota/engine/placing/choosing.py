@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
+from rota.engine.hooks import Filter
 from rota.engine.placing.fit import Fit
 from rota.engine.room.nodes import NodeState
 from rota.engine.room.timeline import Binds
@@ -45,8 +46,12 @@ def choose_devices(state: State, node: NodeState, group: Group, binds: Binds) ->
 
 
 def start_refusal(state: State, group: Group, node: NodeState) -> str | None:
-    hooks = state.hooks
-    return hooks.refusal((each.refuse_start for each in hooks.filters_for(group)), group, node)
+    return _refusal(state, state.hooks.filters_for(group), group, node)
+
+
+def _refusal(state: State, filters: list[Filter], group: Group, node: NodeState) -> str | None:
+    state.effort += len(filters)
+    return state.hooks.refusal([each.refuse_start for each in filters], group, node)
 
 
 def _booked_device(node: NodeState, gpu: int) -> tuple[int] | None:
@@ -59,12 +64,12 @@ def _booked_device(node: NodeState, gpu: int) -> tuple[int] | None:
 
 def _to_taste(fit: Fit, group: Group, nodes: Iterable[NodeState]) -> Iterator[NodeState]:
     state, hooks = fit.state, fit.state.hooks
-    if filters := [each.refuse_start for each in hooks.filters_for(group)]:
-        nodes = (node for node in nodes if hooks.refusal(filters, group, node) is None)
+    if filters := hooks.filters_for(group):
+        nodes = (node for node in nodes if _refusal(state, filters, group, node) is None)
     if scorers := hooks.scorers_for(group):
         own_score = state.index.order.score
         nodes = sorted(nodes, key=lambda node: -own_score(node, group.shape) - sum(s(group, node) for s in scorers))
-        state.effort += len(nodes) // 4
+        state.effort += len(nodes) * len(scorers)
     rest = iter(nodes)
     if fit.pieces or not state.slots.any():
         return rest

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING
 
 from rota.engine.placing.layouts import Candidates, layouts
@@ -43,7 +43,7 @@ class Fit:
         else:
             self.binds = Precedence(state, unit)
 
-    def seats(self, node: NodeState, group: Group, pencilled: Parts = (), victims: Sequence[Run] = ()) -> int:
+    def seats(self, node: NodeState, group: Group, pencilled: Parts = (), victims: Collection[Run] = ()) -> int:
         seats = node.seats(group.shape, self.start, self.binds, victims, shapes_of(pencilled))
         if seats and group.spec.one_per_node:
             seats = 0 if has_peer(node, group) or any(other is group for other, _ in pencilled) else 1
@@ -66,12 +66,18 @@ class Fit:
     def roomy_nodes(self, group: Group) -> Iterator[NodeState]:
         return self.state.index.ranked(group.shape)
 
-    def lacks_under(self, ceiling: Ceiling, victims: Sequence[Run] = ()) -> Mask:
-        unit, lacking = self.unit, 0
-        claims = ceiling.claims_during(self.start, unit.end(self.start), self.binds) if ceiling.claims else ()
-        for time, room in ceiling.low_points(self.start, claims, victims):
-            lacking |= ceiling.lacks(unit.request, room + self._ended_by(time) if time > self.start else room)
+    def lacks_under(self, ceiling: Ceiling) -> Mask:
+        lacking = 0
+        for _, room in self.room_under(ceiling):
+            lacking |= ceiling.lacks(self.unit.request, room)
         return lacking
+
+    def room_under(self, ceiling: Ceiling, *, evicting: bool = False) -> list[tuple[Millis, Vector]]:
+        """At each of its low points while the unit would run."""
+        claims = ceiling.claims_during(self.start, self.unit.end(self.start), self.binds) if ceiling.claims else ()
+        self.state.effort += len(claims) // 32
+        points = ceiling.low_points(self.start, claims, evicting=evicting)
+        return [(time, room + self._ended_by(time) if time > self.start else room) for time, room in points]
 
     def _ended_by(self, time: Millis) -> Vector:
         """What the unit's shorter tasks will have given back."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from rota.engine.pausing import Pausable
 from rota.engine.placing.obstacles import could_ever_fit, too_low_a_max
 from rota.engine.placing.planning import Plan, best_at_a_glance, is_one_task, plan_hold
 from rota.engine.placing.precedence import outranks
@@ -73,7 +73,7 @@ def give_up(state: State, hold: Hold) -> None:
     requeue(state, hold.job)
 
 
-def review_holds(state: State) -> Iterator[None]:
+def review_holds(state: State) -> Pausable[None]:
     """Move each hold, earliest first, to wherever its unit now fits soonest."""
     for hold in list(state.holds):
         if state.effort >= state.pause_at:

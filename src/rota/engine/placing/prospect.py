@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -29,7 +29,7 @@ class Prospect(Fit):
         super().__init__(state, unit, state.now)
         self.kept: Collection[NodeState] = hold.layout if (hold := unit.job.hold) else ()
 
-    def seats(self, node: NodeState, group: Group, pencilled: Parts = (), victims: Sequence[Run] = ()) -> int:
+    def seats(self, node: NodeState, group: Group, pencilled: Parts = (), victims: Collection[Run] = ()) -> int:
         seats = super().seats(node, group, pencilled)
         return 0 if seats and self.state.particular and not self._is_worth_holding(node, group) else seats
 
@@ -68,6 +68,7 @@ class Prospect(Fit):
         state = self.state
         if not (filters := state.hooks.filters_for(group)):
             return True
+        state.effort += len(filters)
         if state.hooks.refusal((each.refuse_hold for each in filters), group, node) is not None:
             return False
         # Waiting for room is no use on a node that has room already, and refuses the task all the same.

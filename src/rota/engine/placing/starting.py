@@ -31,7 +31,7 @@ def try_start(state: State, unit: Unit) -> bool:
         # Most starts are of one task, on the best node.
         group = unit.parts[0][0]
         shape = group.shape
-        if state.holds and not job.hold and _is_known_to_lack_room(state, job, shape):
+        if shape.seen[False] >= 0 and _is_known_to_lack_room(state, job, shape):
             return False
         if (node := state.index.best(shape)) is None:
             return False
@@ -59,8 +59,8 @@ def start_within(fit: Fit, candidates: Candidates) -> bool:
 
 def _is_known_to_lack_room(state: State, job: JobState, shape: Shape) -> bool:
     """Once a shape has fitted nowhere, the nodes that have opened since are quicker to ask than the table."""
-    asked_before = shape.seen[False] >= 0 and respects_every_hold(state, job)
-    return asked_before and not state.index.has_room(shape, state.now, despite_holds=False)
+    despite_holds = not respects_every_hold(state, job)
+    return shape.seen[despite_holds] >= 0 and not state.index.has_room(shape, state.now, despite_holds=despite_holds)
 
 
 def _commit(state: State, unit: Unit, runs: list[Run], binds: Binds) -> None:

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from rota.engine.queues.queue import Queue
 from rota.engine.queues.tree import Tree, created_config
-from rota.model.config import DEFAULT_QUEUE, ROOT, Access, PlacementRule, full_path
+from rota.model.config import DEFAULT_QUEUE, MAX_QUEUE_DEPTH, ROOT, Access, PlacementRule, full_path, without_dots
 from rota.model.decisions import Rejected
 from rota.model.jobs import Job
 
-MAX_DEPTH = 32
 QUEUE_NAME = re.compile(r"[^\s.\x00-\x1f\x7f]{1,253}")
 
 
@@ -68,7 +67,7 @@ def _descend(
     for depth, name in enumerate(parts, 1):
         if name in queue.children:
             queue = queue.children[name]
-        elif rule.create and not queue.is_leaf and len(queue.lineage) < MAX_DEPTH and QUEUE_NAME.fullmatch(name):
+        elif rule.create and not queue.is_leaf and len(queue.lineage) < MAX_QUEUE_DEPTH and QUEUE_NAME.fullmatch(name):
             queue = tree.draft(queue, name, created_config(queue, leaf=leaf and depth == len(parts)))
         else:
             return _unknown(tree, job, ".".join([queue.path, *parts[depth - 1 :]]))
@@ -93,7 +92,7 @@ def _names(rule: PlacementRule, job: Job) -> list[str]:
 
 def _one_name(text: str) -> str:
     """A user called `root` or `j.doe` gets one queue of their own, and cannot name another's."""
-    return f"{ROOT}_" if text == ROOT else text.replace(".", "_dot_")
+    return f"{ROOT}_" if text == ROOT else without_dots(text)
 
 
 def _is_for(rule: PlacementRule, job: Job) -> bool:

@@ -1,13 +1,12 @@
 """The queue tree, kept in step with the configuration and with the size of the cluster."""
 
 from collections.abc import Collection, Iterator
-from fractions import Fraction
 
 from msgspec.structs import replace
 
 from rota.engine.queues.ceilings import Ceiling, holders
 from rota.engine.queues.queue import NO_QUOTA, Queue
-from rota.engine.room.vectors import Lanes, Scale, Vector
+from rota.engine.room.vectors import Lanes, Scale, Vector, percent_of
 from rota.model.config import ROOT, CalendarConfig, QueueConfig, Quota
 from rota.model.units import Resources
 
@@ -153,5 +152,5 @@ def _amounts(quota: Quota, base: Resources, whole: Resources | None = None) -> R
     percents = dict(quota.percents)
     if quota.percent_of_all is not None:
         percents = dict.fromkeys(base if whole is None else whole, quota.percent_of_all) | percents
-    parts = {name: int(base[name] * Fraction(str(p)) / 100) for name, p in percents.items() if name in base}
+    parts = {name: percent_of(base[name], p) for name, p in percents.items() if name in base}
     return parts | dict(quota.amounts)

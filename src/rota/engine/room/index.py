@@ -113,6 +113,8 @@ class NodeIndex:
         node = table.cheapest(rows, self.order.costs(table, shape, rows)) if rows.size else None
         if node and not _has_room(node, shape):
             node = next(self.ranked(shape), None)
+        if node is None:
+            shape.seen = [self.openings.end] * 2
         if self.order.sticky:
             self._favourite, self._favourite_for, self._last_logged = node, shape, None
         return node

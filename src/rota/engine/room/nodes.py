@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from rota.engine.room import devices
-from rota.engine.room.timeline import Binds, Claim, Track
+from rota.engine.room.timeline import Binds, Claim, Track, freed_by
 from rota.engine.room.vectors import Lanes, Mask, Vector
 from rota.model.nodes import Node
 from rota.model.units import FOREVER, GPU, ONE, Millis, Resources
@@ -80,14 +80,17 @@ class NodeState(Track):
         seats = shape.request.times_in(self.room - total_request(beside) if beside else self.room)
         return min(seats, _device_seats(self.loads.copy(), shape, beside)) if seats and shape.gpu else seats
 
-    def seats(self, shape: Shape, start: Millis, binds: Binds, victims: Sequence[Run] = (), beside: Beside = ()) -> int:
+    def seats(
+        self, shape: Shape, start: Millis, binds: Binds, victims: Collection[Run] = (), beside: Beside = ()
+    ) -> int:
         """How many such tasks could run here from `start` to their time limit, and delay no hold that binds them."""
         claims = self.claims_during(start, shape.end(start), binds) if self.claims else []
         if not (claims or victims or beside or shape.gpu):
             return shape.request.times_in(self.room_at(start))
         seats, pencilled = FOREVER, total_request(beside) if beside else 0
         by_device = shape.gpu and self._by_device(shape, claims, beside)
-        for time, room in self.low_points(start, claims, victims):
+        for time, room in self.low_points(start, claims, evicting=bool(victims)):
+            room += freed_by(victims, time) if victims else 0
             seats = min(seats, shape.request.times_in(room - pencilled))
             if seats and by_device:
                 claimed = _active(claims, time, open_ended=not victims)
@@ -129,7 +132,7 @@ class NodeState(Track):
         count = min((spec.resources.get(GPU, 0) - spec.occupied.get(GPU, 0)) // ONE, MAX_DEVICES)
         return [ONE if device in spec.busy_gpus else 0 for device in range(count)]
 
-    def _loads_at(self, time: Millis, victims: Sequence[Run]) -> list[int]:
+    def _loads_at(self, time: Millis, victims: Collection[Run]) -> list[int]:
         loads = self.loads.copy()
         for run in self.runs:
             if run.gpus and (run.ends_by <= time or run in victims):

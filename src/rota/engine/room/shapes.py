@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from rota.engine.room.vectors import Amounts, Lanes
-from rota.model.jobs import Constraints, TaskGroup
+from rota.model.jobs import ANY_TAINT, Constraints, TaskGroup
 from rota.model.nodes import Node
 from rota.model.units import FOREVER, GPU, Millis
 
 if TYPE_CHECKING:
     from rota.engine.room.pools import Pool
-
-ANY_TAINT = "*"
 
 
 class Eligibility:

@@ -128,17 +128,17 @@ class Track:
         ]
 
     def low_points(
-        self, start: Millis, claims: Sequence[Claim], victims: Sequence[Run] = ()
+        self, start: Millis, claims: Sequence[Claim], *, evicting: bool = False
     ) -> list[tuple[Millis, Vector]]:
-        """The room at `start` and whenever one of `claims` begins, with `victims` gone. It only grows in between."""
-        if len(claims) == 1 and not victims:  # Most often, and then quicker without the running total.
+        """The room at `start` and whenever one of `claims` begins. It only grows in between."""
+        if len(claims) == 1 and not evicting:  # Most often, and then quicker without the running total.
             begins = max(claims[0].start, start)
             beside_it = begins, self.room_at(begins) - claims[0].vector
             return [beside_it] if begins == start else [beside_it, (start, self.room_at(start))]
         changes: dict[Millis, Vector] = {start: 0}
         open_ended = 0
         for claim in claims:
-            if claim.lapses is not None and victims:
+            if claim.lapses is not None and evicting:
                 open_ended += claim.vector
                 continue
             begins = max(claim.start, start)
@@ -152,7 +152,7 @@ class Track:
             if open_ended:
                 # What a victim frees is its claimant's (P6): an open-ended hold has a right only to what was free.
                 room -= self.lanes.least(open_ended, room - self.lanes.least(room, 0))
-            points.append((time, room + _freed(victims, time) if victims else room))
+            points.append((time, room))
         return points
 
     def _make_profile(self) -> tuple[list[Millis], list[Vector]]:
@@ -161,5 +161,6 @@ class Track:
         return self._profile
 
 
-def _freed(victims: Iterable[Run], time: Millis) -> Vector:
-    return sum(run.shape.request.vector for run in victims if run.ends_by > time)
+def freed_by(victims: Iterable[Run], time: Millis) -> Vector:
+    """Beyond what their time limits will have given back by then."""
+    return sum([run.shape.request.vector for run in victims if run.ends_by > time])

@@ -6,6 +6,8 @@ and is still set afterwards only where enough was there.
 """
 
 from collections.abc import Iterable
+from fractions import Fraction
+from functools import lru_cache
 from math import lcm
 
 from rota.model.units import FOREVER, Resources
@@ -17,6 +19,12 @@ Mask = int
 WIDTH = 100  # The largest amount has 74 bits, which leaves room for sums.
 LANE = (1 << WIDTH) - 1
 GUARD = 1 << (WIDTH - 1)
+
+
+@lru_cache(maxsize=1024)
+def percent_of(amount: int, percent: float) -> int:
+    """By the decimal digits that were written, as a float would make 29% of 100 into 28."""
+    return int(amount * Fraction(str(percent)) / 100)
 
 
 class Amounts:
