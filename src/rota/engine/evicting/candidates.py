@@ -42,17 +42,20 @@ class Candidates:
         return [each for each in found if each[0] not in ground.takings.runs]
 
     def _find(self) -> Iterator[Candidate]:
-        ground = self._ground
+        ground, rule = self._ground, self._ground.rule
         runs: Iterable[Run]
         if ground.nodes is None or ground.full:
-            runs = by_expendability(ground.takings, ground.rule.leaves())
+            runs = by_expendability(ground.takings, rule.leaves())
         else:
             runs = _in_order(ground.takings, (run for node in ground.nodes for run in node.runs))
         for run in runs:
             ground.state.effort += 1
-            helps = ground.under_max(run) or any(ground.is_usable(run.node, group) for group, _ in ground.unit.parts)
-            if helps and run.ends_by > ground.fit.start and ground.rule.may_take(run, lacks := ground.lacks(run.node)):
-                yield run, lacks
+            helps = ground.is_of_use(run.node) or ground.under_max(run)
+            # What the unit lacks is dear to find, and can only narrow what may be taken.
+            if helps and run.ends_by > ground.fit.start and rule.may_take(run, 0):
+                lacks = ground.lacks(run.node)
+                if rule.may_take(run, lacks):
+                    yield run, lacks
 
 
 def by_expendability(takings: Takings, leaves: Iterable[Queue]) -> Iterator[Run]:

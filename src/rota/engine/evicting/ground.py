@@ -39,6 +39,9 @@ class Ground:
     def is_usable(self, node: NodeState, group: Group) -> bool:
         return node in self.state.index.pool(group.shape).nodes and (self.nodes is None or node in self.nodes)
 
+    def is_of_use(self, node: NodeState) -> bool:
+        return any([self.is_usable(node, group) for group, _ in self.unit.parts])
+
     def seats(self, node: NodeState, group: Group, pencilled: Parts = ()) -> int:
         return self.fit.seats(node, group, pencilled, self.takings.on_node.get(node, ()))
 

@@ -67,6 +67,7 @@ def _is_within_limits(job: JobState) -> bool:
 def _has_seat(takings: Takings, run: Run, node: NodeState, layout: Layout, binds: Binds) -> bool:
     state, group, pencilled = takings.state, run.group, layout.get(node, ())
     label, start = run.job.spec.same, state.now + state.grace(group)
+    state.effort += 1
     if node not in state.index.pool(run.shape).nodes:
         return False
     if label is not None and node.spec.labels.get(label) != run.node.spec.labels.get(label):

@@ -5,8 +5,9 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from heapq import heappop, heapreplace
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rota.model.units import FOREVER
 
@@ -35,22 +36,30 @@ class Kind:
 class Strand:
     """A whole line, or under `user-fair` one user's part of it."""
 
-    __slots__ = ("jobs", "passed", "user")
+    __slots__ = ("jobs", "passed")
 
-    def __init__(self, user: Account | None) -> None:
-        self.user = user
+    def __init__(self) -> None:
         self.jobs: list[JobState] = []
         self.passed = 0
 
 
+class _Place(NamedTuple):
+    """A user's next job. Keys end in serials, so no two ranks are equal."""
+
+    rank: tuple[Key, Key, Key]
+    job: JobState
+    user: Account
+
+
 class Line:
-    __slots__ = ("kinds", "patience", "refused", "review_at", "shapes", "sorted_until", "strands", "unsorted")
+    __slots__ = ("_users", "kinds", "patience", "refused", "review_at", "shapes", "sorted_until", "strands", "unsorted")
 
     def __init__(self) -> None:
         self.strands: dict[Account | None, Strand] = {}
         self.kinds: dict[Hashable, Kind] = {}
         self.shapes: dict[Shape | None, int] = {}  # How many of the kinds have each shape.
         self.refused: set[Kind] = set()
+        self._users: list[_Place] | None = None  # Under `user-fair`, a heap for the current pass.
         self.unsorted = False
         self.sorted_until = FOREVER
         self.patience = self.review_at = 0  # For `order: responsive`.
@@ -65,8 +74,10 @@ class Line:
         if kind.jobs == 1:
             self.shapes[kind.shape] = self.shapes.get(kind.shape, 0) + 1
         job.key = key
+        if self._users is not None and not (self._users and self._users[0].user is job.user_account):
+            self._users = None
         if (strand := self.strands.get(job.user_account)) is None:
-            strand = self.strands[job.user_account] = Strand(job.user_account)
+            strand = self.strands[job.user_account] = Strand()
         jobs = strand.jobs
         place = len(jobs) if not jobs or jobs[-1].key < key else bisect_left(jobs, key, key=_by_key)
         jobs.insert(place, job)
@@ -101,6 +112,7 @@ class Line:
 
     def rewind(self) -> None:
         self.refused.clear()
+        self._users = None
         for strand in self.strands.values():
             strand.passed = 0
 
@@ -112,9 +124,29 @@ class Line:
         """The next job of this pass."""
         if (whole := self.strands.get(None)) is not None:
             return whole.jobs[whole.passed] if whole.passed < len(whole.jobs) else None
-        heads = [(s.jobs[s.passed], s.user) for s in self.strands.values() if s.user and s.passed < len(s.jobs)]
-        best = min(heads, key=lambda head: (head[0].key[:-2], share(head[1]), head[0].key), default=None)
-        return best[0] if best else None
+        if self._users is None:
+            self._users = sorted(place for user in self.strands if user and (place := self._place(user, share)))
+        # A place that is out of date can only be too early, so it is enough to check the first.
+        while self._users:
+            place = self._place(self._users[0].user, share)
+            if place is None:
+                heappop(self._users)
+                continue
+            heapreplace(self._users, place)
+            if self._users[0] is place:
+                return place.job
+        return None
+
+    def _place(self, user: Account, share: Callable[[Account], Key]) -> _Place | None:
+        strand = self.strands.get(user)
+        if strand is None or strand.passed >= len(strand.jobs):
+            return None
+        job = strand.jobs[strand.passed]
+        return _Place((job.key[:-2], share(user), job.key), job, user)
+
+    def reorder_users(self) -> None:
+        """Call when a user's share may have fallen."""
+        self._users = None
 
     def pass_over(self, job: JobState) -> None:
         """Move past a job, and past every job after it that is of a refused kind."""

@@ -39,6 +39,8 @@ class Turns:
     def reorder(self) -> None:
         """Work out every place again, after usage has changed in queues whose turn it was not."""
         heaps = self._heaps
+        for queue in self._entered:
+            queue.line.reorder_users()
         for parent in sorted(heaps, key=lambda queue: -len(queue.lineage)):
             heap = heaps[parent]
             heap[:] = [entry for entry in heap if self._has_work(entry[-1])]
