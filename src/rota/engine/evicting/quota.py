@@ -47,7 +47,8 @@ def _trim(state: State, queue: Queue, most: Amounts) -> Pausable[None]:
 
     # Shielded tasks may keep the queue above its max. The goal is then as low as it can go.
     offer = (yield from down_to(most)) or (yield from down_to(_floor(takings, candidates, queue, most)))
-    if offer and takings.replay(offer.steps):
+    if offer:
+        takings.settle_on(offer.steps)
         takings.carry_out()
 
 

@@ -63,7 +63,10 @@ class _Search:
                 if best is None or takings.price() < best[0]:
                     best = takings.price(), takings.steps.copy(), layout
             takings.back_to(0)
-        return Found(takings, best[2]) if best and takings.replay(best[1]) else None
+        if best is None:
+            return None
+        takings.settle_on(best[1])
+        return Found(takings, best[2])
 
     def _could_do(self, candidates: list[Candidate]) -> bool:
         """Saves trying every set where all of them together are too few."""

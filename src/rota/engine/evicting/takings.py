@@ -111,6 +111,11 @@ class Takings:
     def replay(self, steps: Sequence[Step]) -> bool:
         return all(step.victim in self.runs or self.push(step.victim, step.lacks) for step in steps)
 
+    def settle_on(self, steps: Sequence[Step]) -> None:
+        """Take again a set that has been judged whole, to carry it out."""
+        for step in steps:
+            self.insert(len(self.steps), step)
+
     def bound(self) -> Price:
         return (self.cost.tasks, *self.cost) if self.rule.fewest_first else self.cost
 
