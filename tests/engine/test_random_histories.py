@@ -79,6 +79,14 @@ def test_each_eviction_for_a_claimant_is_followed_by_its_start(seeds):
             if "for" in eviction:
                 starts = [event["t"] for event in seen.find("started", job=eviction["for"])]
                 assert any(0 <= round(t - eviction["t"], 3) <= grace for t in starts), eviction
+        # Where a job claims for several of its tasks, each needs a start of its own.
+        unused = [(event["job"], round(event["t"] * 1000)) for event in seen.find("started")]
+        for claim in seen.claims:
+            window = range(claim.cleared_at - grace * 1000, claim.cleared_at + 1)
+            starts = [(job, t) for job, t in unused if job == claim.job and t in window][: len(claim.tasks)]
+            assert len(starts) == len(claim.tasks), (claim.job, claim.cleared_at, claim.victims)
+            for start in starts:
+                unused.remove(start)
 
     # A daemon or a booking may take a claimant's room, and so may the loss of its node.
     each(seeds, check, always=CONTEST, never=[*UPHEAVALS, "daemons", "bookings"])
