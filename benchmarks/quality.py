@@ -21,9 +21,10 @@ from rota.model.config import Config, JobOrder, NodeOrder, QueueConfig
 from rota.model.events import History, NodeSeen
 from rota.model.scenario import Arrival, Scenario
 from rota.model.units import GPU, MINUTE, ONE, Millis
-from rota.simulator.forecast import Snapshot, forecast
+from rota.simulator.forecast import forecast
 from rota.simulator.record import Record
 from rota.simulator.run import simulate
+from rota.simulator.snapshot import Snapshot
 from rota.simulator.summary import Summary, summarize
 from rota.simulator.what_if import with_config
 from rota.simulator.world import World

@@ -12,7 +12,8 @@ from rota.model.nodes import Node
 from rota.model.scenario import Arrival
 from rota.model.units import DAY, HOUR, MINUTE, ONE
 from rota.simulator import run
-from rota.simulator.forecast import Snapshot, forecast
+from rota.simulator.forecast import forecast
+from rota.simulator.snapshot import Snapshot
 from rota.simulator.summary import summarize
 from rota.simulator.what_if import with_config
 from rota.simulator.world import World

@@ -12,7 +12,8 @@ from rota.model.scenario import Arrival
 from rota.model.units import HOUR, MINUTE, ONE
 from rota.simulator import backlog
 from rota.simulator.effects import config_effects
-from rota.simulator.forecast import Snapshot, forecast, try_job
+from rota.simulator.forecast import forecast, try_job
+from rota.simulator.snapshot import Snapshot
 from rota.simulator.sooner import sooner
 from rota.simulator.world import World
 

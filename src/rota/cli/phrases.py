@@ -4,8 +4,9 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 from rota.cli.output import Styled
+from rota.model.reasons import Certainty
 from rota.model.units import DAY, HOUR, MINUTE, SECOND, describe_amount, format_duration
-from rota.model.wire.jobs import Certainty, State
+from rota.model.wire.jobs import State
 
 STATES: dict[State, Styled] = {
     "waiting": Styled("waiting", "yellow"),

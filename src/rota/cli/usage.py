@@ -3,7 +3,7 @@
 import csv
 import sys
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import get_args
 
 import click
 
@@ -13,7 +13,7 @@ from rota.cli.output import json_option, safe, say, show, show_json, show_table
 from rota.cli.phrases import now
 from rota.formats.quantities import parse_duration
 from rota.model.errors import BadInput
-from rota.model.wire.cluster import Usage, UsageRow
+from rota.model.wire.cluster import Grouping, Usage, UsageRow
 
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
@@ -35,12 +35,10 @@ _PAST = Parsed("when", _parse_past)
 @click.command()
 @click.option("--since", type=_PAST, default="7d", show_default=True, help="This long ago, or a date: 2026-03-01.")
 @click.option("--until", type=_PAST, help="Likewise. The default is now.")
-@click.option("--by", type=click.Choice(["user", "queue", "job"]), default="user", help="The default is user.")
+@click.option("--by", type=click.Choice(get_args(Grouping)), default="user", help="The default is user.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @json_option
-def usage(
-    since: datetime, until: datetime | None, by: Literal["user", "queue", "job"], as_csv: bool, as_json: bool
-) -> None:
+def usage(since: datetime, until: datetime | None, by: Grouping, as_csv: bool, as_json: bool) -> None:
     """Show who used what: the resources that tasks held, times how long they held them."""
     if as_csv and as_json:
         raise click.UsageError("Give --csv or --json, not both.")

@@ -26,6 +26,7 @@ from rota.model.wire.cluster import (
     DrainRequest,
     Event,
     EventQuery,
+    Grouping,
     HistoryPage,
     HistoryQuery,
     Node,
@@ -236,7 +237,7 @@ class Client:
         *,
         since: datetime | None = None,
         until: datetime | None = None,
-        by: Literal["user", "queue", "job"] = "user",
+        by: Grouping = "user",
     ) -> Usage:
         """Who used what, by default in the past week."""
         return self._get("/usage", Usage, UsageQuery(since=since, until=until, by=by))

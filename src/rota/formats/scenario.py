@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from rota.formats.config import config_from
 from rota.formats.config_keys import ACCESS
@@ -39,6 +39,7 @@ from rota.model.events import (
 )
 from rota.model.nodes import Drain, Node
 from rota.model.scenario import Change, Cordon, Scenario
+from rota.model.stage_order import StageOrder
 from rota.model.units import FOREVER, Millis, format_duration
 
 # The last three are for people and tests, and are not read here.
@@ -59,7 +60,7 @@ _BOOKING_KEYS: Keys = {
     "deadline": DURATION,
     "every": DURATION,
     "repeat": COUNT,
-    "order": choice("all", "any", "sequence", "chain"),
+    "order": choice(*get_args(StageOrder)),
     "stages": list_of(_STAGE),
 }
 

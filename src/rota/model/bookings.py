@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from rota.model.config import Access
+from rota.model.stage_order import StageOrder
 from rota.model.units import Millis, Resources
 
 BookingRefusal = Literal["not_bookable", "denied", "invalid", "no_capacity", "peak_quota", "average_quota"]
@@ -36,7 +37,7 @@ class BookingRequest(Struct, frozen=True, kw_only=True):
     repeat: int | None = None
     zone: str | None = None  # An IANA name. Messages use it, and an `every` of whole days keeps the local hour.
     weekdays: tuple[int, ...] = ()  # With `every` of one day, the only days on which it occurs. Monday is 0.
-    order: Literal["all", "any", "sequence", "chain"] = "all"
+    order: StageOrder = "all"
     stages: tuple[Stage, ...]
     tags: Mapping[str, str] = {}  # Kept for the client, and never read.
 

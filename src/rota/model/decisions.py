@@ -3,8 +3,7 @@
 from msgspec import Struct
 
 from rota.model.bookings import BookingAccepted, BookingChanged, BookingDropped, BookingForgotten, BookingRejected
-from rota.model.reasons import Cause as Cause
-from rota.model.reasons import RejectReason
+from rota.model.reasons import Cause, RejectReason
 from rota.model.units import Millis
 
 

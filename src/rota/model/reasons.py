@@ -9,6 +9,7 @@ from rota.model.units import Millis
 RejectReason = Literal["unknown_queue", "not_leaf", "denied", "queue_closed", "unknown_booking", "exceeds_max"]
 WaitReason = Literal["dependency", "booking", "no_node", "max_jobs", "queue_max", "user_limit", "held", "capacity"]
 Cause = Literal["preempt", "reclaim", "booking", "required_node", "quota", "shuffle", "gang", "node_lost", "drain"]
+Certainty = Literal["promised", "expected", "unknown"]
 
 
 class Shortfall(Struct, frozen=True, kw_only=True):
@@ -38,6 +39,6 @@ class Estimate(Struct, frozen=True, kw_only=True):
     """When a waiting job starts. `note` says what the time rests on, or why there is none."""
 
     start: Millis | None
-    certainty: Literal["promised", "expected", "unknown"]
+    certainty: Certainty
     note: str
     nodes: tuple[str, ...] = ()

@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from rota.service.errors import ServiceError
 from rota.service.scheduler import Scheduler
-from rota.simulator.forecast import Forecast, Snapshot, forecast
+from rota.simulator.forecast import Forecast, forecast
+from rota.simulator.snapshot import Snapshot
 
 MOST_QUESTIONS = 16  # That may wait for the worker at once.
 FRESH_SECONDS = 10.0  # For so long a forecast stands, if nothing has changed.

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from heapq import merge
 from operator import attrgetter
 
-from rota.model.decisions import Admitted, Adopted, Cause, Decision, Evict, JobEnded, Start
+from rota.model.decisions import Admitted, Adopted, Decision, Evict, JobEnded, Start
 from rota.model.events import Event, JobCancelled, JobSubmitted, JobUpdated, TaskEnded, TaskReturned
 from rota.model.jobs import Job, Outcome, Progress
+from rota.model.reasons import Cause
 from rota.model.units import SECOND, Millis
 from rota.model.wire.base import to_time
 from rota.model.wire.jobs import Eviction, JobSummary, State

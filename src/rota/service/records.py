@@ -4,8 +4,8 @@ from collections import Counter
 
 from msgspec import Struct
 
-from rota.model.decisions import Cause
 from rota.model.jobs import Job, TaskGroup, split_task_name
+from rota.model.reasons import Cause
 from rota.model.units import Millis, Resources
 from rota.model.wire.base import to_optional_time, to_quantities, to_time
 from rota.model.wire.jobs import Eviction, JobRef, JobSummary, State

@@ -2,13 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Literal
 
 from rota.model.units import CPU, GPU, HOUR, MEMORY, ONE, Millis
-from rota.model.wire.cluster import UsageRow
+from rota.model.wire.cluster import Grouping, UsageRow
 from rota.service.records import PastRun
-
-Grouping = Literal["user", "queue", "job"]
 
 
 def tally(runs: Iterable[PastRun], since: Millis, until: Millis, by: Grouping) -> list[UsageRow]:

@@ -13,7 +13,8 @@ from rota.service.callers import Caller
 from rota.service.errors import ServiceError
 from rota.service.records import ENDED_BADLY, JobRecord
 from rota.service.world import World
-from rota.simulator.forecast import Prospect, Snapshot, forecast, try_job
+from rota.simulator.forecast import Prospect, forecast, try_job
+from rota.simulator.snapshot import Snapshot
 from rota.simulator.sooner import Suggestion, sooner
 
 

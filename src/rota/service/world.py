@@ -13,7 +13,7 @@ from rota.model.jobs import Job
 from rota.model.reasons import Wait
 from rota.model.units import Millis
 from rota.model.wire import cluster as wire
-from rota.model.wire.cluster import HistoryPage, HistoryQuery, UsageRow, WorldKind
+from rota.model.wire.cluster import Grouping, HistoryPage, HistoryQuery, UsageRow, WorldKind
 from rota.model.wire.jobs import LIVE_STATES, JobDetail, JobQuery, JobSummary, LogChunk, LogQuery
 from rota.model.wire.submissions import JobRequest
 from rota.service.callers import Caller, Credentials
@@ -26,8 +26,8 @@ from rota.service.pods import PodInfo
 from rota.service.records import JobRecord
 from rota.service.scheduler import Scheduler
 from rota.service.tokens import Tokens
-from rota.service.usage import Grouping, tally
-from rota.simulator.forecast import Snapshot
+from rota.service.usage import tally
+from rota.simulator.snapshot import Snapshot
 
 
 class World(ABC):

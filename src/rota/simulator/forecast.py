@@ -13,8 +13,6 @@ from rota.simulator.record import Run
 from rota.simulator.snapshot import Snapshot, expected_arrival, instants, restore
 from rota.simulator.world import World
 
-__all__ = ["Forecast", "Prospect", "Snapshot", "forecast", "try_job", "try_job_in"]
-
 HORIZON = 60 * DAY
 _PATIENCE = 0.35  # Seconds. With the search for a sooner start, `rota why` must take less than one.
 

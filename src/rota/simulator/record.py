@@ -5,9 +5,10 @@ from typing import Literal
 from msgspec import Struct
 
 from rota.model.bookings import Piece
-from rota.model.decisions import Cause, PluginFailed
+from rota.model.decisions import PluginFailed
 from rota.model.jobs import Job
 from rota.model.nodes import Drain, Node
+from rota.model.reasons import Cause
 from rota.model.units import Millis, Resources
 
 Ending = Literal["finished", "timed_out", "cancelled", "stopped"]

@@ -8,15 +8,14 @@ from msgspec.structs import replace
 
 from rota.cli.kubernetes.manifest import NAME
 from rota.drivers.kubernetes.jobs import marks
-from rota.drivers.kubernetes.jobs.shapes import PODS, requests_of
+from rota.drivers.kubernetes.jobs.shapes import requests_of
 from rota.drivers.kubernetes.objects.cluster import BatchJob, BatchJobSpec
 from rota.drivers.kubernetes.objects.meta import Owner
 from rota.drivers.kubernetes.objects.pods import Pod
 from rota.drivers.kubernetes.reporting.notes import Note, note_on
+from rota.model.units import PODS
 from rota.model.wire.base import to_optional_time, to_quantities, to_time
-from rota.model.wire.jobs import JobSummary, State, Task, Why
-
-_TIMED_OUT_CODE = 124
+from rota.model.wire.jobs import TIMED_OUT_CODE, JobSummary, State, Task, Why
 
 
 class _TemplatedSpec(BatchJobSpec, frozen=True):
@@ -139,7 +138,7 @@ class SeenJob:
     def _exit_code(self, state: State) -> int | None:
         if state == "failed":
             return next((code for pod in self.pods if not pod.disrupted and (code := _pod_code(pod))), None)
-        return {"succeeded": 0, "timed_out": _TIMED_OUT_CODE}.get(state)
+        return {"succeeded": 0, "timed_out": TIMED_OUT_CODE}.get(state)
 
 
 def gather(pods: Iterable[Pod], owners: Iterable[TemplatedJob]) -> dict[str, SeenJob]:

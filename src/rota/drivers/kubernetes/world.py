@@ -37,7 +37,7 @@ from rota.service.errors import ServiceError
 from rota.service.pods import PodInfo
 from rota.service.records import JobRecord
 from rota.service.world import World
-from rota.simulator.forecast import Snapshot
+from rota.simulator.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 

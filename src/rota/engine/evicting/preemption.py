@@ -18,8 +18,8 @@ from rota.engine.queues.queue import Queue
 from rota.engine.room.vectors import Mask, Vector
 from rota.engine.work.jobs import Run
 from rota.engine.work.units import Unit
-from rota.model.decisions import Cause
 from rota.model.jobs import task_name
+from rota.model.reasons import Cause
 from rota.model.units import FOREVER, Millis
 
 if TYPE_CHECKING:

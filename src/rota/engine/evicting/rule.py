@@ -9,7 +9,7 @@ from rota.engine.queues.queue import Queue
 from rota.engine.room.vectors import Mask
 from rota.engine.work.holds import Layout
 from rota.engine.work.jobs import JobState, Run
-from rota.model.decisions import Cause
+from rota.model.reasons import Cause
 from rota.model.units import FOREVER, Millis, describe_duration
 
 if TYPE_CHECKING:

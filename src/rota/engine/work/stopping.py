@@ -8,7 +8,8 @@ from rota.engine.work import ledger
 from rota.engine.work.claims import dissolve_all
 from rota.engine.work.jobs import JobState, Run
 from rota.engine.work.lining import requeue
-from rota.model.decisions import Cause, Evict
+from rota.model.decisions import Evict
+from rota.model.reasons import Cause
 
 if TYPE_CHECKING:
     from rota.engine.state import State

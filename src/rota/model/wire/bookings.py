@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from rota.model.stage_order import StageOrder
 from rota.model.wire.base import Duration, Labels, Name, Names, Problem, Quantities, Reply, Request, Time
 
 Pieces = Annotated[int, Meta(ge=1, le=100_000)]
@@ -34,7 +35,7 @@ class BookRequest(Request, frozen=True, kw_only=True):
     every: Duration | None = None  # Also `day`, `weekday` or `week`, which keep the local hour in `zone`.
     zone: Name = "UTC"
     repeat: Pieces | None = None
-    order: Literal["all", "any", "sequence", "chain"] = "all"
+    order: StageOrder = "all"
     share_with: Sharing | None = None
     dry_run: bool = False
 

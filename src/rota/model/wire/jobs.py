@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from rota.model.reasons import Cause
+from rota.model.reasons import Cause, Certainty
 from rota.model.wire.base import Duration, Name, Quantities, Reply, Request, Time
 
 State = Literal["waiting", "running", "succeeded", "failed", "cancelled", "timed_out"]
-Certainty = Literal["promised", "expected", "unknown"]
 Stream = Literal["stdout", "stderr"]
 LIVE_STATES: tuple[State, ...] = ("waiting", "running")
+TIMED_OUT_CODE = 124  # As with `timeout`.
 MAX_PAGE = 20_000
 
 PageSize = Annotated[int, Meta(ge=1, le=MAX_PAGE)]

@@ -1,12 +1,11 @@
 """What the end of a run means for its task and its job."""
 
 from rota.model.jobs import Outcome, task_name
+from rota.model.wire.jobs import TIMED_OUT_CODE
 from rota.model.wire.submissions import JobRequest
 from rota.service.driver import End
 from rota.service.machine.launches import group_request
 from rota.service.records import ENDED_BADLY, JobRecord, Verdict
-
-TIMED_OUT_CODE = 124  # As with `timeout`.
 
 _PHRASES = {
     "timed_out": ENDED_BADLY["timed_out"],

@@ -18,7 +18,7 @@ from rota.model.events import ConfigChanged, DrainPlanned, DrainsCancelled, Even
 from rota.model.jobs import Job
 from rota.model.reasons import Wait
 from rota.model.units import GPU, Millis
-from rota.model.wire.cluster import HistoryPage, HistoryQuery, UsageRow
+from rota.model.wire.cluster import Grouping, HistoryPage, HistoryQuery, UsageRow
 from rota.model.wire.jobs import LIVE_STATES, JobDetail, JobQuery, JobSummary, LogChunk, LogQuery
 from rota.model.wire.submissions import JobRequest
 from rota.service.callers import Caller, Credentials
@@ -43,10 +43,10 @@ from rota.service.store.database import Database
 from rota.service.store.jobs import JobStore
 from rota.service.store.journal import Journal
 from rota.service.tokens import Tokens
-from rota.service.usage import Grouping, tally
+from rota.service.usage import tally
 from rota.service.why import refusal
 from rota.service.world import World
-from rota.simulator.forecast import Snapshot
+from rota.simulator.snapshot import Snapshot
 
 MOST_LIVE_JOBS = 100_000
 

@@ -16,10 +16,9 @@ from rota.drivers.kubernetes.placement.volumes import Volumes
 from rota.formats.errors import InputError
 from rota.formats.manifests.requests import pod_requests
 from rota.formats.quantities import MAX_DURATION, parse_duration
-from rota.model.jobs import TaskGroup
-from rota.model.units import MAX_AMOUNT, ONE, SECOND, Millis, Resources
+from rota.model.jobs import ANY_TAINT, TaskGroup
+from rota.model.units import MAX_AMOUNT, ONE, PODS, SECOND, Millis, Resources
 
-PODS = "pods"
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 
 
@@ -45,7 +44,7 @@ class Shape(Struct, frozen=True, kw_only=True, cache_hash=True):
             time_limit=self.time_limit,
             grace=self.grace,
             selector={requirement.key: requirement.values[0] for requirement in self.rules.node_selector},
-            tolerations=("*",),  # The constraints match taints as Kubernetes does.
+            tolerations=(ANY_TAINT,),  # The constraints match taints as Kubernetes does.
             required_node=self.required_node,
             originator=self.originator,
             preemptible=self.preemptible,

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from rota.drivers.kubernetes.objects.meta import timestamp
 from rota.drivers.kubernetes.objects.pods import Pod
+from rota.model.reasons import Certainty
 from rota.model.units import Millis
 from rota.model.wire.base import to_millis
-from rota.model.wire.jobs import Certainty
 
 UNSCHEDULABLE = "Unschedulable"  # The one reason on which a cluster autoscaler adds nodes.
 
