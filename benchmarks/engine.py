@@ -17,6 +17,7 @@ from unittest.mock import patch
 from msgspec.structs import replace
 
 from benchmarks import workloads
+from benchmarks.measuring import peak_mebibytes
 from benchmarks.rows import DATA, Row, UnavailableError
 from rota.engine.engine import Engine
 from rota.formats.workloads import load_workload
@@ -28,7 +29,7 @@ from rota.simulator.what_if import with_config
 
 KTH = DATA / "traces" / "swf" / "KTH-SP2-1996-conv2006.swf.gz"
 RELEASES = 2000
-REPEATS = 3  # The fastest counts, since noise only ever adds time.
+PASSES = 3  # The fastest run counts, since noise only ever adds time.
 
 YUNIKORN = {"uniform": (5089, 305, 10), "mixed": (1169, 557, 10), "preempt": (5.2, None, 100)}
 """Its starts a second and its MiB, measured on the same kind of machine, and the ratio to reach."""
@@ -41,6 +42,8 @@ HARD_CASES = {
     "sweep": "one job of 100,000 tasks",
     "hopeless": "a backlog that can never preempt",
 }
+MASS_EVICTIONS = {"gang_claims": 3072, "lowered_max": 4000, "rebalance": 4000}
+"""With the number of tasks that each must evict."""
 
 
 @dataclass(frozen=True)
@@ -52,35 +55,58 @@ class Result:
 
 
 def measure(quick: bool) -> list[Row]:
-    repeats = 1 if quick else REPEATS
     with tempfile.TemporaryDirectory() as folder:
-        bench = _Bench(Path(folder), repeats)
-        rows = [_against_yunikorn(bench, name) for name in ("uniform", "mixed")]
-        rows += [_backlog(bench), _against_yunikorn(bench, "preempt")]
-        if not quick:
-            rows += [_scaled(bench, name, f"`{name}`", 10) for name in ("uniform", "mixed", "backlog", "preempt")]
-            rows += [_scaled(bench, name, about.capitalize(), 4) for name, about in HARD_CASES.items()]
-        return [*rows, _longest_step(bench), _kth(bench)]
+        bench = _Bench(Path(folder))
+        # A shared machine has slow spells of minutes, so the runs of one workload are kept far apart.
+        for _ in range(0 if quick else PASSES - 1):
+            _rows(bench, quick)
+            bench.begin_pass()
+        return _rows(bench, quick)
 
 
 class _Bench:
-    def __init__(self, folder: Path, repeats: int) -> None:
-        self._folder, self._repeats = folder, repeats
-        self._known: dict[tuple[str, ...], Result] = {}
+    """Runs each thing once in a pass, and answers with the best of all passes."""
 
-    def workload(self, name: str, scale: int = 1, until: int | None = None, *, sliced: bool = False) -> Result:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._results: dict[tuple[str, ...], list[Result]] = {}
+        self._pass = 1
+
+    def begin_pass(self) -> None:
+        self._pass += 1
+
+    def workload(self, name: str, scale: int = 1, until: int | None = None) -> Result:
+        return self.fastest(self._file(name, scale), *([] if until is None else [f"until={until}"]))
+
+    def sliced(self, name: str) -> Result:
+        return min(self._runs(self._file(name, 1), "sliced="), key=lambda run: run.longest_step)
+
+    def fastest(self, file: Path, *options: str) -> Result:
+        return min(self._runs(file, *options), key=lambda run: run.seconds)
+
+    def _file(self, name: str, scale: int) -> Path:
         file = self._folder / f"{name}-{scale}.json"
         if not file.exists():
             file.write_text(json.dumps(getattr(workloads, name)(scale)))
-        options = [] if until is None else [f"until={until}"]
-        return self.run(file, *options, *(["sliced="] if sliced else []), once=scale >= 10 or sliced)
+        return file
 
-    def run(self, file: Path, *options: str, once: bool = False) -> Result:
-        if (key := (str(file), *options)) not in self._known:
-            command = [sys.executable, "-m", "benchmarks.engine", *key]
-            runs = [Result(**json.loads(subprocess.check_output(command))) for _ in range(1 if once else self._repeats)]
-            self._known[key] = min(runs, key=lambda run: run.seconds)
-        return self._known[key]
+    def _runs(self, file: Path, *options: str) -> list[Result]:
+        runs = self._results.setdefault((str(file), *options), [])
+        if len(runs) < self._pass:
+            output = subprocess.check_output([sys.executable, "-m", "benchmarks.engine", file, *options])
+            runs.append(Result(**json.loads(output)))
+        return runs
+
+
+def _rows(bench: _Bench, quick: bool) -> list[Row]:
+    rows = [_against_yunikorn(bench, name) for name in ("uniform", "mixed")]
+    rows += [_backlog(bench), _against_yunikorn(bench, "preempt")]
+    if not quick:
+        rows += [_scaled(bench, name, f"`{name}`", 10) for name in ("uniform", "mixed", "backlog", "preempt")]
+        rows += [_scaled(bench, name, about.capitalize(), 4) for name, about in HARD_CASES.items()]
+    rows.append(_longest_step(bench, "any of these workloads", ["uniform", "mixed", "backlog", "preempt", *HARD_CASES]))
+    assert {name: bench.sliced(name).counts["evictions"] for name in MASS_EVICTIONS} == MASS_EVICTIONS
+    return [*rows, _longest_step(bench, "evicting thousands of tasks at once", list(MASS_EVICTIONS)), _kth(bench)]
 
 
 def _against_yunikorn(bench: _Bench, name: str) -> Row:
@@ -130,11 +156,10 @@ def _scaled(bench: _Bench, name: str, about: str, scale: int) -> Row:
     )
 
 
-def _longest_step(bench: _Bench) -> Row:
-    names = ["uniform", "mixed", "backlog", "preempt", *HARD_CASES]
-    longest, name = max((bench.workload(name, sliced=True).longest_step, name) for name in names)
+def _longest_step(bench: _Bench, about: str, names: list[str]) -> Row:
+    longest, name = max((bench.sliced(name).longest_step, name) for name in names)
     return Row(
-        work="The longest that a round runs without a pause, in any of these workloads",
+        work=f"The longest that a round runs without a pause, in {about}",
         measured=f"{1000 * longest:.0f} ms (`{name}`)",
         reference="",
         target="200 ms",
@@ -145,7 +170,7 @@ def _longest_step(bench: _Bench) -> Row:
 def _kth(bench: _Bench) -> Row:
     if not KTH.exists():
         raise UnavailableError(f"the KTH log is not at {KTH}")
-    result = bench.run(KTH)
+    result = bench.fastest(KTH)
     assert result.counts["starts"] >= result.counts["jobs"] - 1 == 28480, result
     rate = result.counts["jobs"] / result.seconds
     return Row("Replay the KTH log under EASY", f"{rate:,.0f} jobs/s", "", "5,000 jobs/s", rate >= 5000)
@@ -176,12 +201,7 @@ def _run(file: str, options: dict[str, str]) -> Result:
     counts = Counter(jobs=len(record.jobs), starts=0, evictions=0)
     for run in record.runs:
         counts.update(starts=run.start > 0, evictions=run.cause is not None)
-    return Result(seconds, _peak_mebibytes(), longest, dict(counts))
-
-
-def _peak_mebibytes() -> float:
-    """Not `ru_maxrss`, which a new process inherits from its parent."""
-    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+    return Result(seconds, peak_mebibytes(os.getpid()), longest, dict(counts))
 
 
 if __name__ == "__main__":

@@ -1,22 +1,20 @@
 """Binding through a real API server, beside kube-scheduler, and memory in a large cluster."""
 
 import json
-import os
 import subprocess
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
+from benchmarks.measuring import environment_for, peak_mebibytes
 from benchmarks.rows import Row, UnavailableError
 from tests.kubernetes import control_plane, manifests
 from tests.kubernetes.control_plane import ControlPlane
 
 NAMESPACE = "default"
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
-_MIB = 1024 * 1024
 
 
 def measure(quick: bool) -> list[Row]:
@@ -46,14 +44,13 @@ def memory_row(nodes: int, pods: int) -> Row:
         servers: list[subprocess.Popen[bytes]] = []
         _bind_times(plane, waiting, lambda: servers.append(stack.enter_context(_rota(plane))))
         time.sleep(10)  # For the reports and events that follow the binds.
-        status = Path(f"/proc/{servers[0].pid}/status").read_text()
-    peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        peak = peak_mebibytes(servers[0].pid)
     return Row(
         work=f"Memory with {nodes:,} nodes and {pods:,} pods",
-        measured=f"{peak / _MIB:,.0f} MiB at its peak",
+        measured=f"{peak:,.0f} MiB at its peak",
         reference="",
         target="under 1 GiB",
-        met=peak < 1024 * _MIB,
+        met=peak < 1024,
     )
 
 
@@ -88,7 +85,7 @@ def _bind_times(plane: ControlPlane, count: int, start_scheduler: Callable[[], o
 def _rota(plane: ControlPlane) -> Iterator[subprocess.Popen[bytes]]:
     """As the cluster's admin, like kube-scheduler here, so that the API server throttles neither."""
     command = [sys.executable, "-m", "rota", "serve", "--kubernetes", f"--kubeconfig={plane.kubeconfig}"]
-    env = os.environ | {"ROTA_HOME": str(plane.home / "rota")}
+    env = environment_for(plane.home / "rota")
     with (plane.home / "rota.log").open("wb") as log, subprocess.Popen(command, env=env, stderr=log) as process:
         try:
             yield process

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
+from benchmarks.measuring import environment_for, timed
 from benchmarks.rows import Row, UnavailableError
 from rota import Client
 from rota.model.wire.submissions import GroupRequest, JobRequest
@@ -24,9 +25,7 @@ SWEEP_TARGET = 3  # Times task-spooler's time.
 class Server:
     def __init__(self, home: str) -> None:
         self.client = Client(home=home)
-        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("ROTA_")}
-        self.environment["ROTA_HOME"] = home
-        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed copy does not compile at every start.
+        self.environment = environment_for(home)
 
     def rota(self, *arguments: str) -> str:
         return subprocess.check_output([*ROTA, *arguments], env=self.environment, text=True)
@@ -70,7 +69,7 @@ def _sweep(server: Server, tasks: int, repeats: int) -> Row:
 
 def _sweep_with_rota(server: Server, tasks: int) -> float:
     """From typing the command until it returns."""
-    seconds = _timed(lambda: server.rota("run", "--tasks", str(tasks), "--", "true"))
+    seconds = timed(lambda: server.rota("run", "--tasks", str(tasks), "--", "true"))
     [job] = islice(server.client.jobs(newest_first=True), 1)
     assert job.succeeded == tasks, job
     return seconds
@@ -87,7 +86,7 @@ def _sweep_with_tsp(tasks: int) -> float:
 
         shell(f"tsp -S {SLOTS}")
         try:
-            seconds = _timed(lambda: shell(f"for n in $(seq {tasks}); do tsp true; done; tsp -w {tasks - 2}; tsp -w"))
+            seconds = timed(lambda: shell(f"for n in $(seq {tasks}); do tsp true; done; tsp -w {tasks - 2}; tsp -w"))
             assert shell("tsp").count(" finished ") == tasks
         finally:
             shell("tsp -K")
@@ -112,11 +111,5 @@ def _ls(server: Server, waiting: int, repeats: int) -> Row:
 
 
 def _command_row(work: str, command: Callable[[], object], repeats: int) -> Row:
-    seconds = statistics.median(_timed(command) for _ in range(2 * repeats + 1))
+    seconds = statistics.median(timed(command) for _ in range(2 * repeats + 1))
     return Row(work, f"{seconds:.2f} s", "", f"{COMMAND_TARGET} s", seconds <= COMMAND_TARGET)
-
-
-def _timed(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began

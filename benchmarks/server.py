@@ -1,17 +1,17 @@
 """A server with a long past and a deep backlog: restarting, idling, explaining, and answering during a large round."""
 
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 import psutil
 from msgspec.structs import replace
 
+from benchmarks.measuring import environment_for, timed
 from benchmarks.rows import Row
 from rota import Client
 from rota.home import Home, home_at
@@ -81,8 +81,7 @@ def _fill(home: Home, finished: int, waiting: int) -> None:
 
 
 def _rota(home: Home, *arguments: str) -> subprocess.Popen[str]:
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("ROTA_")}
-    environment["ROTA_HOME"] = str(home.folder)
+    environment = environment_for(home.folder)
     command = [sys.executable, "-m", "rota", *arguments]
     return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
 
@@ -120,7 +119,7 @@ def _why(home: Home, first: str, last: str, waiting: int) -> Iterator[Row]:
         assert '"certainty"' in output, output
 
     for place, job in (("first", first), ("last", last)):
-        seconds = statistics.median(_timed(ask, job) for _ in range(5))
+        seconds = statistics.median(timed(ask, job) for _ in range(5))
         yield _row(f"`rota why` for the {place} of {waiting:,} waiting jobs", seconds, "s", 1)
 
 
@@ -128,15 +127,9 @@ def _answers_during_a_round(client: Client, waiting: int) -> Row:
     """A new configuration makes the engine look at every waiting job again."""
     waits = []
     for order in ("fair", "user-fair", "fifo"):
-        waits.append(_timed(client.apply_config, f"{{holds: 10, queues: {{default: {{order: {order}}}}}}}"))
-        waits += [_timed(lambda _: client.whoami(), "") for _ in range(100)]
+        waits.append(timed(client.apply_config, f"{{holds: 10, queues: {{default: {{order: {order}}}}}}}"))
+        waits += [timed(client.whoami) for _ in range(100)]
     return _row(f"The slowest reply while {waiting:,} jobs are put in a new order", 1000 * max(waits), "ms", 200)
-
-
-def _timed(work: Callable[[str], object], argument: str) -> float:
-    began = time.perf_counter()
-    work(argument)
-    return time.perf_counter() - began
 
 
 def _row(work: str, measured: float, unit: str, target: float) -> Row:

@@ -120,6 +120,26 @@ def hopeless(scale: float) -> Scenario:
     }
 
 
+def gang_claims(scale: float) -> Scenario:
+    """Three gangs of 512 tasks reclaim room under their parent's `max` from 8,000 small tasks."""
+    teams = {"a": {}, "b": {"guaranteed": {"cpu": int(4000 * scale)}, "preempt_after": 0}}
+    claimants = [_job(f"g{i}", "p.b", 512, _resources(2, 8)) | {"gang": True} for i in range(int(3 * scale))]
+    return _borrowed("p.a", scale, claimants, {"queues": {"p": {"max": {"cpu": int(8000 * scale)}, "queues": teams}}})
+
+
+def lowered_max(scale: float) -> Scenario:
+    """The `max` of a queue with 8,000 tasks is halved, and enforced."""
+    lowered = {"queues": {"a": {"max": {"cpu": int(4000 * scale)}, "enforce_max_after": 1}}}
+    return _borrowed("a", scale, [], {"queues": {"a": {}}}) | {"changes": [{"at": 1, "config": lowered}]}
+
+
+def rebalance(scale: float) -> Scenario:
+    """One shuffle moves half of 8,000 tasks from full nodes to idle ones."""
+    strategy = {"type": "low-utilization", "low": {"cpu": "30%"}, "high": {"cpu": "50%"}}
+    config = {"queues": {"a": {}}, "grace": 30, "shuffle": {"every": 2, "strategies": [strategy]}}
+    return _borrowed("a", scale, [], config)
+
+
 def packing(seed: int) -> Scenario:
     """Alibaba's GPU pods, shuffled and resampled to 130% of the GPUs; none ever leaves."""
     folder = DATA / "traces" / "alibaba-gpu-2023"
@@ -186,6 +206,13 @@ def _fillers(nodes: int, each: int, request: Resources, *, queues: int, ending: 
     for second, job in enumerate(jobs[:ending], 2):
         job["tasks"][0]["runtime"] = second
     return jobs
+
+
+def _borrowed(queue: str, scale: float, others: list[Scenario], config: Scenario) -> Scenario:
+    """Small tasks fill half of the nodes at t=0."""
+    small = [_job(f"a{i}", queue, 100, _resources(1, 4), at=0) for i in range(int(80 * scale))]
+    nodes = [_nodes("n", 2000 * scale, _resources(8, 32))]
+    return {"config": config, "nodes": nodes, "jobs": small + others, "until": 2}
 
 
 def _flat_queues(count: int) -> Scenario:
