@@ -2,9 +2,13 @@
 
 from datetime import datetime
 
+import pytest
+
+from rota.drivers.kubernetes.objects.cluster import ConfigMap
 from rota.drivers.kubernetes.objects.groups import VolcanoQueue
 from rota.drivers.kubernetes.objects.meta import Meta
 from rota.drivers.kubernetes.settings import read_settings
+from rota.model.errors import BadInput
 from tests.kubernetes.kubelet import HELD
 from tests.kubernetes.lab import NOW, eventually
 from tests.kubernetes.manifests import manifest, pod, pod_spec
@@ -186,6 +190,12 @@ def test_an_eviction_that_kubernetes_refuses_sends_the_claimant_to_another_victi
     lab.pod("owner", cpu=2, annotations=queue("b"))
     lab.wait_running("owner")
     assert sorted(lab.bound()) == ["newer", "owner"]
+
+
+def test_an_empty_rota_yaml_is_refused_since_it_would_drop_every_limit():
+    config_map = ConfigMap(Meta(name="rota", namespace="rota-system"), data={"rota.yaml": "\n"})
+    with pytest.raises(BadInput, match=r"ConfigMap rota-system/rota, rota\.yaml: is empty"):
+        read_settings([config_map], None)
 
 
 def test_a_volcano_queue_reclaims_what_it_deserves_with_no_configmap():

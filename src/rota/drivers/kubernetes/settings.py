@@ -9,11 +9,11 @@ from rota.drivers.kubernetes.mirrors import Mirrors
 from rota.drivers.kubernetes.objects.cluster import ConfigMap
 from rota.drivers.kubernetes.objects.groups import VolcanoQueue
 from rota.drivers.kubernetes.objects.meta import Object
-from rota.formats.config import parse_config
 from rota.formats.documents import data_field
 from rota.formats.errors import InputError
 from rota.formats.fields import Field
-from rota.formats.imports import import_documents, import_texts, is_foreign
+from rota.formats.imports import import_documents
+from rota.formats.inputs import parse_any_config
 from rota.model.config import DEFAULT_QUEUE, Config, PlacementRule
 from rota.plugin_loader import load_plugin
 
@@ -45,7 +45,7 @@ def read_settings(objects: Iterable[Object], fallback: Config | None) -> Setting
     base, documents, notes = fallback, [], list[str]()
     for each in objects:
         if isinstance(each, ConfigMap) and each.metadata.name == CONFIG_MAP:
-            base = _own_config(each, notes)
+            base, notes = _own_config(each)
         else:
             documents.append(_document(each))
     if documents:
@@ -63,17 +63,12 @@ def _says(config_map: ConfigMap) -> bool:
     return any(key.endswith((".yaml", ".yaml.gz", ".conf")) for key in (*config_map.data, *config_map.binary_data))
 
 
-def _own_config(config_map: ConfigMap, notes: list[str]) -> Config:
+def _own_config(config_map: ConfigMap) -> tuple[Config, list[str]]:
     file = f"ConfigMap {config_map.key}"
     text = config_map.data.get(CONFIG_KEY)
     if text is None:
         raise InputError(f"has no key {CONFIG_KEY}", file=file)
-    file = f"{file}, {CONFIG_KEY}"
-    if not is_foreign(text, file):
-        return parse_config(text, file)
-    imported = import_texts({file: text})
-    notes += map(str, imported.notes)
-    return imported.config
+    return parse_any_config(text, f"{file}, {CONFIG_KEY}")
 
 
 def _document(source: Object) -> Field:
