@@ -26,12 +26,13 @@ from rota.drivers.kubernetes.reporting.bulletin import Bulletin, find_bulletin
 from rota.model import bookings as model
 from rota.model.errors import BadInput, RotaError
 from rota.model.occurrences import span_of
-from rota.model.units import SECOND, WEEK
+from rota.model.units import WEEK
 from rota.model.wire.base import Problem, to_millis
 from rota.model.wire.bookings import Booking, Bookings, BookRequest
 from rota.model.wire.cluster import Status
 from rota.model.wire.jobs import LIVE_STATES, DryRun, JobSummary, LogChunk, State, Task, Why
 from rota.model.wire.submissions import JobRequest
+from rota.service.clock import wall_time
 
 T = TypeVar("T")
 
@@ -133,7 +134,7 @@ class KubernetesCluster:
     def bookings(self, *, start: datetime | None = None, end: datetime | None = None) -> Bookings:
         from rota.service.bookings import describe
 
-        first = to_millis(start) if start else round(time.time() * SECOND)
+        first = to_millis(start) if start else wall_time()
         last, bulletin = to_millis(end) if end else first + WEEK, self._bulletin()
         objects = self._run(self._booking_objects())
         standing = filter(None, (each.booking for each in objects if each.status.phase != "WouldFit"))

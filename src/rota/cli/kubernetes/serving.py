@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rota.cli.output import say
-
 if TYPE_CHECKING:
     from rota.service.world import World
 
@@ -43,16 +41,13 @@ def kubernetes_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def make_world(given: Mapping[str, Any]) -> World:
+    from rota.cli.config_file import read_config
     from rota.drivers.kubernetes.options import SCHEDULER_NAME, Options
     from rota.drivers.kubernetes.world import KubernetesWorld
-    from rota.formats.inputs import load_config
 
-    config, notes = load_config(given["config"]) if given["config"] else (None, [])
-    for note in notes:
-        say(note)
     options = Options(
         kubeconfig=given["kubeconfig"],
-        config=config,
+        config=read_config(given["config"])[0] if given["config"] else None,
         scheduler_names=frozenset({SCHEDULER_NAME, *given["scheduler_name"]}),
         watch_only=given["watch_only"],
         daemon_namespaces=frozenset(given["daemon_namespace"]),
