@@ -65,7 +65,7 @@ def test_options_win_over_what_a_file_says_at_any_level(rota):
 def test_a_priority_on_the_command_line_is_that_of_every_group(tmp_path):
     (file := tmp_path / "urgent.yaml").write_text("tasks: [{command: ls, priority: 5}]")
     given = submit.make_context("submit", ["-f", str(file), "--priority", "-1"]).params
-    [request] = JobOptions(*(given[name] for name in JobOptions._fields)).requests()
+    [request] = JobOptions(*(given[name] for name in JobOptions._fields)).requests(inherit=False)
     assert (request.priority, request.tasks[0].priority) == (-1, None)
 
 

@@ -35,6 +35,22 @@ def test_run_makes_a_job_shows_its_output_and_exits_with_its_code(lab):
     assert lab.rota(ann, "logs", job["id"]).stdout == "rank 0\n"
 
 
+def test_pods_get_a_job_files_folder_and_variables_and_none_of_the_callers(lab, tmp_path):
+    file = tmp_path / "job.yaml"
+    file.write_text("cwd: /data\nenv: {A: job, B: job}\ntasks: [{command: ls, cwd: runs, env: {B: group}}]")
+    ann, jobs = lab.account("ann"), f"/apis/batch/v1/namespaces/{lab.namespace}/jobs"
+
+    def submitted(*arguments):
+        name = lab.rota(ann, "submit", "--image=none", *arguments).stdout.strip().partition("/")[2]
+        (container,) = lab.plane.call("GET", f"{jobs}/{name}")["spec"]["template"]["spec"]["containers"]
+        variables = {each["name"]: each["value"] for each in container["env"] if not each["name"].startswith("ROTA_")}
+        return container.get("workingDir"), variables
+
+    assert submitted("-f", file) == ("/data/runs", {"A": "job", "B": "group"})
+    assert submitted("-f", file, "--chdir=/other", "--env=A=flag") == ("/other", {"A": "flag", "B": "group"})
+    assert submitted("ls") == (None, {})
+
+
 def test_a_waiting_gang_is_explained_survives_eviction_and_can_be_cancelled(lab):
     lab.node("n", cpu=2)
     ann = lab.account("ann")
@@ -115,7 +131,11 @@ def test_the_api_acts_for_a_user_only_where_the_chart_lets_it(lab, replicas, req
 
 @pytest.mark.parametrize(
     ("group", "cause"),
-    [({"each": {"lr": ("1", "2")}}, "--each"), ({"resources": {"gpu": "0.5"}}, "whole GPUs")],
+    [
+        ({"each": {"lr": ("1", "2")}}, "--each"),
+        ({"resources": {"gpu": "0.5"}}, "whole GPUs"),
+        ({"cwd": "runs"}, "starts with /"),
+    ],
 )
 def test_what_a_batch_job_cannot_express_is_refused(group, cause):
     with pytest.raises(BadInput, match=cause):

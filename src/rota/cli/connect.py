@@ -20,10 +20,13 @@ class Target(NamedTuple):
     kubeconfig: Path | None = None
     namespace: str | None = None
 
+    def is_kubernetes(self, image: str | None) -> bool:
+        by_default = os.environ.get("ROTA_KUBERNETES", "0") not in ("", "0") and not os.environ.get("ROTA_SERVER")
+        return bool(any(self) or image or by_default)
+
     def connect(self, *, start: bool = False, image: str | None = None) -> Cluster:
         """With `start`, a private server is started if none runs, so check the command's input first."""
-        by_default = os.environ.get("ROTA_KUBERNETES", "0") not in ("", "0") and not os.environ.get("ROTA_SERVER")
-        if not (any(self) or image or by_default):
+        if not self.is_kubernetes(image):
             return connect(start=start)
         from rota.cli.kubernetes import connect as connect_to_kubernetes
 

@@ -104,9 +104,10 @@ class JobOptions(NamedTuple):
     file: Path | None
     command: tuple[str, ...]
 
-    def requests(self) -> list[JobRequest]:
-        """One job, unless a file has several."""
-        return [self._apply(self._make_way(request)) for request in self._read()]
+    def requests(self, *, inherit: bool) -> list[JobRequest]:
+        """One job, unless a file has several. With `inherit`, each has the caller's folder, variables and umask."""
+        requests = [self._apply(self._make_way(request)) for request in self._read()]
+        return list(map(_inherit, requests)) if inherit else requests
 
     @contextmanager
     def naming_file(self, number: int = 1, of: int = 1) -> Iterator[None]:
@@ -165,9 +166,6 @@ class JobOptions(NamedTuple):
             booking=self.booking,
             retries=self.retries,
             tags=request.tags | dict(self.tag),
-            cwd=str(_current_folder() / (request.cwd or "")),
-            env=_current_environment() | request.env,
-            umask=_current_umask(),
         )
 
     def _apply_to_group(self, group: GroupRequest) -> GroupRequest:
@@ -199,6 +197,15 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _override(request: Requested, **fields: object) -> Requested:
     return replace(request, **{name: value for name, value in fields.items() if value is not None})
+
+
+def _inherit(request: JobRequest) -> JobRequest:
+    return replace(
+        request,
+        cwd=str(_current_folder() / (request.cwd or "")),
+        env=_current_environment() | request.env,
+        umask=_current_umask(),
+    )
 
 
 def _piped_commands() -> tuple[tuple[str, ...], ...]:

@@ -37,7 +37,7 @@ def run(job: JobOptions, target: Target) -> None:
       rota run -- make test
       rota run --gpus 2 --memory 32Gi --time 4h -- python train.py
     """
-    request, *others = job.requests()
+    request, *others = job.requests(inherit=not target.is_kubernetes(job.image))
     if others:
         raise BadInput(f"{job.file} has {len(others) + 1} jobs, and `rota run` follows one. Use `rota submit`.")
     if _has_unread_input():

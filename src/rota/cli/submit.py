@@ -25,7 +25,7 @@ def submit(job: JobOptions, dry_run: bool, as_json: bool, target: Target) -> Non
       rota submit --each lr=1e-3,3e-4 --each seed=1..4 -- python train.py --lr {lr} --seed {seed}
       rota submit --cpus 2 < commands.txt
     """
-    requests = job.requests()
+    requests = job.requests(inherit=not target.is_kubernetes(job.image))
     cluster = target.connect(start=True, image=job.image)
     for number, request in enumerate(requests, 1):
         with job.naming_file(number, of=len(requests)):

@@ -4,6 +4,7 @@ import math
 import re
 import shlex
 from collections.abc import Callable
+from pathlib import PurePosixPath
 
 from rota.drivers.kubernetes.jobs import marks
 from rota.drivers.kubernetes.objects.cluster import BatchJob
@@ -45,7 +46,7 @@ def job_manifest(request: JobRequest, image: str, priority_class: Callable[[int]
         "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]},
         "template": {
             "metadata": {"annotations": {key: value for key, value in annotations.items() if value}},
-            "spec": _pod_spec(group, image) | {"priorityClassName": priority_class(priority)},
+            "spec": _pod_spec(request, group, image) | {"priorityClassName": priority_class(priority)},
         },
     }
     slug = re.sub(r"[^a-z0-9]+", "-", (request.name or group.command[0].rpartition("/")[2]).lower())[:40].strip("-")
@@ -72,18 +73,18 @@ def _only_group(request: JobRequest) -> GroupRequest:
     return group
 
 
-def _pod_spec(group: GroupRequest, image: str) -> dict[str, object]:
+def _pod_spec(request: JobRequest, group: GroupRequest, image: str) -> dict[str, object]:
     resources = {CPU: ONE} | resource_list(group.resources)
     if resources.get(GPU, 0) % ONE:
         raise BadInput("Kubernetes hands out only whole GPUs.")
     requests = kubernetes_quantities(resources)
     index = {"fieldRef": {"fieldPath": f"metadata.annotations['{INDEX}']"}}
-    variables = group.env | {"ROTA_WORLD_SIZE": str(group.count)}
+    variables = request.env | group.env | {"ROTA_WORLD_SIZE": str(group.count)}
     container = {
         "name": "main",
         "image": image,
         "command": list(map(_verbatim, group.command)),
-        "workingDir": group.cwd,
+        "workingDir": _folder(request, group),
         "env": [
             *({"name": name, "value": _verbatim(value)} for name, value in variables.items()),
             *({"name": name, "valueFrom": index} for name in ("ROTA_TASK_INDEX", "ROTA_RANK")),
@@ -98,6 +99,15 @@ def _pod_spec(group: GroupRequest, image: str) -> dict[str, object]:
         "tolerations": [{"key": key, "operator": "Exists"} for key in group.tolerations],
         "containers": [container],
     }
+
+
+def _folder(request: JobRequest, group: GroupRequest) -> str | None:
+    if not (request.cwd or group.cwd):
+        return None
+    folder = PurePosixPath(request.cwd or "", group.cwd or "")
+    if not folder.is_absolute():
+        raise BadInput(f"On Kubernetes a job's folder is a path in its image that starts with /, unlike {folder}.")
+    return str(folder)
 
 
 def _verbatim(text: str) -> str:
