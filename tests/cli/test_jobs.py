@@ -2,6 +2,8 @@ import json
 import re
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from rota.cli.job_options import JobOptions
 from rota.cli.submit import submit
 from rota.client import Client
@@ -69,12 +71,27 @@ def test_a_priority_on_the_command_line_is_that_of_every_group(tmp_path):
     assert (request.priority, request.tasks[0].priority) == (-1, None)
 
 
-def test_options_win_over_a_batch_job_s_limit_on_retries_and_its_tasks_own_variables(rota):
-    script = "echo $JOB_COMPLETION_INDEX; test $ROTA_ATTEMPT = 2"
+def indexed_job(rota, script, completions):
     pod = {"restartPolicy": "Never", "containers": [{"name": "c", "image": "i", "command": ["sh", "-c", script]}]}
-    spec = {"backoffLimit": 0, "completions": 2, "completionMode": "Indexed", "template": {"spec": pod}}
+    spec = {"backoffLimit": 0, "completions": completions, "completionMode": "Indexed", "template": {"spec": pod}}
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": spec}
-    file = rota.server.write("indexed.json", json.dumps(job))
+    return rota.server.write("indexed.json", json.dumps(job))
+
+
+@pytest.mark.parametrize("completions", [1, 2, 5])
+@pytest.mark.parametrize("index", ["$JOB_COMPLETION_INDEX", "$(JOB_COMPLETION_INDEX)"])
+def test_tasks_replaces_an_indexed_job_s_completions_and_each_task_has_its_index(rota, completions, index):
+    result = rota("run", "-f", indexed_job(rota, f"echo {index}", completions), "--tasks", "3")
+    assert sorted(result.stdout.splitlines()) == ["[0] 0", "[1] 1", "[2] 2"]
+
+
+def test_each_is_refused_for_an_indexed_job(rota):
+    result = rota("run", "-f", indexed_job(rota, "echo {x}", 2), "--each", "x=1,2", code=2)
+    assert "variables of its own, so --each does not apply" in result.stderr
+
+
+def test_options_win_over_a_batch_job_s_limit_on_retries_and_its_tasks_own_variables(rota):
+    file = indexed_job(rota, "echo $JOB_COMPLETION_INDEX; test $ROTA_ATTEMPT = 2", 2)
     result = rota("run", "-f", file, "--retries", "1", "--env", "JOB_COMPLETION_INDEX=x")
     assert sorted(result.stdout.splitlines()) == ["[0] x", "[0] x", "[1] x", "[1] x"]
 

@@ -126,7 +126,7 @@ class JobOptions(NamedTuple):
         if self.file:
             from rota.formats.job_file import load_jobs
 
-            requests, notes = load_jobs(self.file)
+            requests, notes = load_jobs(self.file, replicas=self.tasks)
             for note in notes:
                 say(str(note), color="yellow")
             return list(requests)
@@ -169,6 +169,10 @@ class JobOptions(NamedTuple):
         )
 
     def _apply_to_group(self, group: GroupRequest) -> GroupRequest:
+        if self.each and (group.commands or group.task_env):
+            raise click.UsageError(
+                f"Each task in {self.file} has a command or variables of its own, so --each does not apply."
+            )
         return _override(
             group,
             resources={**group.resources, **(self.resources or {}), **to_resources(self.cpus, self.memory, self.gpus)},

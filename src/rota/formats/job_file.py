@@ -22,13 +22,16 @@ from rota.model.wire.submissions import JobRequest
 MAX_JOB_FILE_BYTES = 16 * MIB
 
 
-def load_jobs(path: str | Path) -> tuple[list[JobRequest], list[str]]:
-    """A job for each document of rota's own format or each Job of a manifest, and notes on what will differ."""
+def load_jobs(path: str | Path, replicas: int | None = None) -> tuple[list[JobRequest], list[str]]:
+    """A job for each document of rota's own format or each Job of a manifest, and notes on what will differ.
+
+    `replicas` replaces the size of each group of a manifest, whose tasks' variables depend on it.
+    """
     documents = parse_documents(read_text(path, MAX_JOB_FILE_BYTES), str(path))
     if not documents:
         raise InputError("holds no job", file=str(path))
     if is_manifest(documents):
-        return manifest_requests(documents)
+        return manifest_requests(documents, replicas)
     return [_read_job(document) for document in documents], []
 
 

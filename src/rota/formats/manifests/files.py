@@ -43,10 +43,11 @@ def is_manifest(documents: Sequence[Field]) -> bool:
     return any(isinstance(each.value, dict) and {"apiVersion", "kind"} <= each.value.keys() for each in documents)
 
 
-def manifest_requests(documents: Sequence[Field]) -> tuple[list[JobRequest], list[str]]:
+def manifest_requests(documents: Sequence[Field], replicas: int | None = None) -> tuple[list[JobRequest], list[str]]:
     """The file's jobs, and a notice for each thing that is different on this machine."""
     ledger = Ledger()
-    requests = [to_request(workload, ledger) for workload in _workloads(documents, ledger)]
+    workloads = _workloads(documents, ledger)
+    requests = [to_request(_resized(each, replicas) if replicas else each, ledger) for each in workloads]
     return requests, list(ledger.notes())
 
 
@@ -59,6 +60,11 @@ def manifest_scenario(documents: Sequence[Field], nodes: Sequence[Node] | None =
         for role, key in product(workload.roles, ["containers", "initContainers", "volumes"]):
             ledger.take(role.template["spec"][key])
     return to_scenario(workloads, nodes, ledger.notes())
+
+
+def _resized(workload: Workload, replicas: int) -> Workload:
+    groups = tuple(replace(group, count=replicas) for group in workload.job.tasks)
+    return replace(workload, job=replace(workload.job, tasks=groups))
 
 
 def _workloads(documents: Sequence[Field], ledger: Ledger) -> list[Workload]:
