@@ -57,7 +57,8 @@ def test_the_log_and_why_say_who_took_the_room_and_under_which_rule(lab):
     assert (eviction.cause, eviction.claimant) == ("reclaim", owner)
     assert f"job {owner} (deadline, " in eviction.message
     assert "rule P2" in eviction.message
-    assert eviction.message in lab.text(borrower, "stderr")
+    outlook = "It keeps its place in line, but room already held for a later job stays held."
+    assert f"{eviction.message}. {outlook}" in lab.text(borrower, "stderr")
     lab.release(owner)
     until(lambda: lab.text(borrower) == "1\n2\n", "the second attempt")
 

@@ -81,7 +81,8 @@ class Runner:
         task.stops_at = now + order.grace
         self._journal.note_job(record, order.task)
         if isinstance(order, Evict):
-            self._output.note(order.job, order.task, f"{task.message}. It keeps its place in line.")
+            outlook = "It keeps its place in line, but room already held for a later job stays held."
+            self._output.note(order.job, order.task, f"{task.message}. {outlook}")
         loop = asyncio.get_running_loop()
         if task.run in self._to_launch:
             del self._to_launch[task.run]
