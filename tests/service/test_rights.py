@@ -2,10 +2,9 @@
 
 import os
 import stat
-from http.client import IncompleteRead
-from urllib.request import Request, urlopen
 
 import pytest
+from requests.exceptions import ChunkedEncodingError
 
 from rota.client import Denied, NotFound
 from rota.model.wire.admin import TokenRequest
@@ -15,6 +14,7 @@ from rota.service.errors import ServiceError
 from rota.service.machine.accounts import Accounts
 from tests.service.lab import UNTIL_RELEASED, Lab, booking
 from tests.support.needs import missing
+from tests.support.raw import ask
 from tests.support.waiting import until
 
 
@@ -109,15 +109,15 @@ def test_revoking_a_token_revokes_those_that_were_made_with_it(lab):
 @pytest.mark.parametrize("path", ["/api/v1/events?follow=true", "/ws/v1/events/stream"])
 def test_an_open_stream_says_nothing_more_once_its_token_is_revoked(lab, path):
     token = lab.create_token(TokenRequest(user="ann"))
-    request = Request(lab.server.url + path, headers={"Authorization": f"Bearer {token.secret}"})
-    with urlopen(request, timeout=60) as stream:
-        stream.readline()
+    with ask(lab.server.url, "GET", path, token.secret, stream=True) as response:
+        stream = response.iter_content(chunk_size=None)
+        heard = [next(stream)]
         lab.revoke_token(token.id)
         lab.apply_config("queues: {unheard: {}}")
         lab.run("true", queue="unheard")
-        with pytest.raises(IncompleteRead) as broken:
-            stream.read()
-    assert b"unheard" not in broken.value.partial
+        with pytest.raises(ChunkedEncodingError):
+            heard.extend(stream)
+    assert b"unheard" not in b"".join(heard)
 
 
 def test_followed_logs_end_when_an_admin_stops_being_one(lab):
