@@ -143,8 +143,12 @@ def status(world: World) -> Status:
         queues=queues,
         node_count=len(nodes),
         nodes=_nodes(world, nodes[:NODES_IN_STATUS]),
-        notices=[*world.notices(), *scheduler.faults.values()],
+        notices=notices(world),
     )
+
+
+def notices(world: World) -> list[str]:
+    return [*world.notices(), *world.scheduler.faults.values()]
 
 
 def _nodes(world: World, statuses: list[NodeStatus]) -> list[Node]:

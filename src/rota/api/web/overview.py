@@ -24,5 +24,5 @@ def overview(world: World) -> Overview:
         now=scheduler.now(),
         capacity=to_quantities(scheduler.engine.capacity()),
         queues=[views.queue(status) for status in scheduler.engine.queues()],
-        notices=[*world.notices(), *scheduler.faults.values()],
+        notices=views.notices(world),
     )
