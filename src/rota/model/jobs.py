@@ -1,5 +1,6 @@
 """Jobs, as far as scheduling goes. What a task runs is its driver's business."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import Any, Literal, Protocol
@@ -8,7 +9,7 @@ from msgspec import Struct
 
 from rota.model.config import QueueConfig
 from rota.model.nodes import Node
-from rota.model.units import Millis, Resources
+from rota.model.units import Millis, Resources, multiply
 
 ANY_TAINT = "*"
 """Among a group's `tolerations`, it stands for every taint."""
@@ -64,6 +65,13 @@ class Job(Struct, frozen=True, kw_only=True):
 
     def task_names(self) -> Iterator[str]:
         return (task_name(group.name, index) for group in self.tasks for index in range(group.count))
+
+    def total_request(self) -> Resources:
+        """What all of its tasks request together."""
+        total = Counter[str]()
+        for group in self.tasks:
+            total.update(multiply(group.resources, group.count))
+        return total
 
 
 def task_name(group: str, index: int) -> str:

@@ -25,6 +25,10 @@ _BINARY = [(f"{letter}i", 1024**power) for power, letter in enumerate("KMGTPE", 
 _DECIMAL = [(letter, 1000**power) for power, letter in enumerate("kMGTPE", 1)][::-1]
 
 
+def multiply(resources: Resources, factor: int) -> Resources:
+    return {name: amount * factor for name, amount in resources.items()}
+
+
 def round_up(amount: int) -> int:
     """To a whole number of CPUs, GPUs or bytes."""
     return -(-amount // ONE) * ONE

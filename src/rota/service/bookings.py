@@ -11,7 +11,7 @@ from rota.model.config import Access
 from rota.model.errors import BadInput
 from rota.model.events import BookingCancelled, BookingRequested
 from rota.model.occurrences import LAST_INSTANT, Occurrence, describe_time, local_time, occurrences, span_of
-from rota.model.units import DAY, WEEK, Millis, format_duration
+from rota.model.units import DAY, WEEK, Millis, format_duration, multiply
 from rota.model.wire import bookings as wire
 from rota.model.wire.base import ErrorCode, to_optional_time, to_quantities, to_time
 from rota.service.callers import Caller
@@ -116,7 +116,7 @@ def describe(booking: Booking, start: Millis, end: Millis) -> wire.Booking:
 
 def _spans(request: BookingRequest, occurrence: Occurrence) -> Iterator[wire.Span]:
     for slot in occurrence.slots:
-        total = {name: amount * slot.count for name, amount in request.stages[slot.stage].resources.items()}
+        total = multiply(request.stages[slot.stage].resources, slot.count)
         yield wire.Span(start=to_time(slot.start), end=to_time(slot.end), resources=to_quantities(total))
 
 

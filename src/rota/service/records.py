@@ -1,7 +1,5 @@
 """What has become of a job and its tasks. The one-machine store keeps these values as they are."""
 
-from collections import Counter
-
 from msgspec import Struct
 
 from rota.model.jobs import Job, TaskGroup, split_task_name
@@ -107,7 +105,7 @@ class JobRecord(Struct, kw_only=True, omit_defaults=True):
             state=self.state,
             exit_code=verdict.exit_code if verdict and self.ended_at is not None else None,
             priority=self.spec.priority,
-            resources=to_quantities(_total_request(self.spec)),
+            resources=to_quantities(self.spec.total_request()),
             each=to_quantities(first) if alike else None,
             tasks=size,
             running=self.running,
@@ -134,11 +132,3 @@ class PastRun(Struct, frozen=True, gc=False):
     started_at: Millis
     ended_at: Millis
     outcome: str
-
-
-def _total_request(job: Job) -> Resources:
-    total = Counter[str]()
-    for group in job.tasks:
-        for name, amount in group.resources.items():
-            total[name] += amount * group.count
-    return total

@@ -39,15 +39,6 @@ class JobRecord(Struct, gc=False):
     cancelled: bool = False
     refusal: str | None = None  # Why it was rejected.
 
-    @property
-    def resources(self) -> Resources:
-        """What all of its tasks request together."""
-        total: dict[str, int] = {}
-        for group in self.job.tasks:
-            for name, amount in group.resources.items():
-                total[name] = total.get(name, 0) + amount * group.count
-        return total
-
 
 class NodeRecord(Struct):
     node: Node

@@ -86,7 +86,7 @@ def summarize(record: Record, skipped: Mapping[str, int]) -> Summary:
 
 def main_resource(record: Record) -> str:
     """GPUs are what is scarce wherever they are in common use."""
-    asked = Counter(name for job in record.jobs for name, amount in job.resources.items() if amount)
+    asked = Counter(name for job in record.jobs for name, amount in job.job.total_request().items() if amount)
     if asked[GPU] * _RARE > len(record.jobs):
         return GPU
     return CPU if CPU in asked else min(asked, default=CPU)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rota.model.bookings import Piece
 from rota.model.nodes import Drain, Node
-from rota.model.units import CPU, GPU, ONE, Millis, Resources
+from rota.model.units import CPU, GPU, ONE, Millis, Resources, multiply
 
 
 class Bar(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -47,7 +47,7 @@ class Demand(NamedTuple):
 
 def piece_demand(piece: Piece) -> Demand:
     bar = Bar(kind="booking", label=piece.booking, start=piece.start, end=piece.end, queue=piece.queue)
-    return Demand(bar, {name: amount * piece.count for name, amount in piece.resources.items()})
+    return Demand(bar, multiply(piece.resources, piece.count))
 
 
 def tracks_of(node: Node, demands: Iterable[Demand], drains: Iterable[Drain]) -> list[Track]:

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field
 
 from rota.model.bookings import Booking, BookingRequest, Stage
 from rota.model.errors import BadInput
-from rota.model.units import CPU, MEMORY, ONE, Millis, Resources
+from rota.model.units import CPU, MEMORY, ONE, Millis, Resources, multiply
 from rota.service.callers import Caller
 
 Long = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
@@ -147,7 +147,7 @@ def _allocations(booking: Booking) -> Iterator[Allocation]:
     """The first occurrence's totals for each stretch, with the gaps."""
     changes: dict[Millis, Counter[str]] = {}
     for slot in booking.slots:
-        taken = {name: amount * slot.count for name, amount in booking.request.stages[slot.stage].resources.items()}
+        taken = multiply(booking.request.stages[slot.stage].resources, slot.count)
         changes.setdefault(slot.start, Counter()).update(taken)
         changes.setdefault(slot.end, Counter()).subtract(taken)
     load = Counter[str]()

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from rota.api.yunikorn import tasks
 from rota.api.yunikorn.values import PARTITION, Reply, amounts, in_use, nanos, resource_name, sparse, total
-from rota.model.units import CPU, ONE, SECOND, Millis, Resources
+from rota.model.units import CPU, ONE, SECOND, Millis, Resources, multiply
 from rota.service.ledger import past_run
 from rota.service.records import JobRecord, PastRun
 from rota.service.world import World
@@ -60,7 +60,7 @@ class Applications:
         } | sparse(
             usedResource=in_use(total(run.resources for run in running)),
             maxUsedResource=amounts(_peak(runs)),
-            pendingResource=in_use(total(_times(group.resources, count) for group, count in waiting)),
+            pendingResource=in_use(total(multiply(group.resources, count) for group, count in waiting)),
             submissionTime=nanos(record.submitted_at),
             finishedTime=nanos(record.ended_at),
             startTime=record.started_at,
@@ -104,13 +104,9 @@ def _state_log(record: JobRecord, state: str) -> list[Reply]:
     return [{"time": nanos(time), "applicationState": step} for time, step in steps if time is not None]
 
 
-def _times(resources: Resources, count: int) -> Resources:
-    return {name: amount * count for name, amount in resources.items()}
-
-
 def _seconds(runs: list[PastRun]) -> dict[str, dict[str, int]]:
     """Amounts times seconds. YuniKorn files them by the type of node, with this name for none."""
-    used = total(_times(run.resources, run.ended_at - run.started_at) for run in runs)
+    used = total(multiply(run.resources, run.ended_at - run.started_at) for run in runs)
     by_name = {
         resource_name(name): amount // (SECOND if name == CPU else SECOND * ONE) for name, amount in used.items()
     }

@@ -13,7 +13,7 @@ from rota.drivers.kubernetes.objects.cluster import BatchJob, BatchJobSpec
 from rota.drivers.kubernetes.objects.meta import Owner
 from rota.drivers.kubernetes.objects.pods import Pod
 from rota.drivers.kubernetes.reporting.notes import Note, note_on
-from rota.model.units import PODS
+from rota.model.units import PODS, multiply
 from rota.model.wire.base import to_optional_time, to_quantities, to_time
 from rota.model.wire.jobs import TIMED_OUT_CODE, JobSummary, State, Task, Why
 
@@ -132,7 +132,8 @@ class SeenJob:
         total = Counter[str]()
         copies = [(owner.pod, owner.spec.parallelism) for owner in self.owners] or [(pod, 1) for pod in self.pods]
         for pod, count in copies:
-            total.update({name: amount * count for name, amount in requests_of(pod).items() if name != PODS})
+            total.update(multiply(requests_of(pod), count))
+        del total[PODS]
         return total
 
     def _exit_code(self, state: State) -> int | None:
