@@ -651,3 +651,49 @@ until: 20
 expect:
   - {count: 16, event: evicted}
   - {count: 1, event: started, job: big, t: 10}
+---
+about: A gang that restarts for one task's move also moves the others that crowd the node
+source: rules S2, G2
+config: {grace: 5, shuffle: {every: 100, strategies: [{type: low-utilization, low: {cpu: 20%}, high: {cpu: 50%}}]}}
+nodes: [{name: n, count: 2, resources: {cpu: 6}}]
+jobs: [{name: a, gang: true, tasks: [{count: 6, resources: {cpu: 1}, running_on: [n-0, n-0, n-0, n-0, n-0, n-0]}]}]
+until: 350
+expect:
+  - {count: 6, event: evicted}
+  - {count: 3, event: started, node: n-0, t: 105}
+  - {count: 3, event: started, node: n-1, t: 105}
+---
+about: Among more tasks than every set can be tried of, two elastic gangs each give what is above their minimum
+source: rules P7
+nodes: [{name: n, resources: {cpu: 20}}]
+jobs:
+  - {name: elastic, copies: 2, min: 8, tasks: [{count: 10, resources: {cpu: 1}}]}
+  - {name: high, at: 10, priority: 9, tasks: [{resources: {cpu: 4}}]}
+until: 100
+expect:
+  - {count: 4, event: evicted}
+  - {count: 1, event: started, job: high, t: 40}
+---
+about: An elastic gang at its minimum on many nodes is not broken where an older task would do
+source: rules P7
+nodes: [{name: n, count: 31, resources: {cpu: 1}}]
+jobs:
+  - {name: plain, tasks: [{resources: {cpu: 1}}]}
+  - {name: elastic, at: 1, min: 30, tasks: [{count: 31, resources: {cpu: 1}}]}
+  - {name: high, at: 10, priority: 9, tasks: [{resources: {cpu: 1}}]}
+until: 100
+expect:
+  - {count: 1, event: evicted}
+  - {count: 1, event: evicted, job: plain, t: 40}
+---
+about: A gang that must fall for its claimant's first task gives room on all of its nodes to the others
+source: rules P6, P7
+nodes: [{name: n, count: 20, resources: {cpu: 2}}]
+jobs:
+  - {name: elastic, min: 20, tasks: [{count: 20, resources: {cpu: 1}, one_per_node: true}, {name: spare, resources: {cpu: 9}}]}
+  - {name: plain, at: 1, tasks: [{count: 20, resources: {cpu: 1}}]}
+  - {name: high, at: 10, priority: 9, gang: true, tasks: [{count: 20, resources: {cpu: 2}}]}
+until: 100
+expect:
+  - {count: 40, event: evicted}
+  - {count: 20, event: started, job: high, t: 40}

@@ -2,6 +2,11 @@
 
 import pytest
 
+from rota.formats.config import parse_config
+from rota.model.decisions import Evict
+from rota.model.events import ConfigChanged, JobCancelled, NodeSeen
+from rota.model.nodes import Node
+from tests.engine.driving import Lab, amounts
 from tests.engine.watching import watch
 
 NODES, BUDGET = 40, 100
@@ -61,3 +66,30 @@ def test_long_work_pauses_and_evicts_the_same_tasks(scenario, evictions):
     assert len(whole.find("evicted", t=10)) == evictions
     assert paused.find("evicted") == whole.find("evicted")
     assert paused.rounds[10_000] >= whole.rounds[10_000] + 2
+
+
+def evictions_amid_events(lab, at, budget):
+    """Every pause ends with an event, so each part of a round is a new beginning."""
+    evicted = 0
+    for _ in range(40):
+        evicted += sum(isinstance(each, Evict) for each in lab.engine.decide(at * 1000, budget))
+        if lab.engine.next_wake() != at * 1000:
+            return evicted
+        lab.engine.handle(at * 1000, JobCancelled("unknown"))
+    pytest.fail("the round never ends")
+
+
+def test_a_stream_of_events_does_not_keep_a_long_search_from_ending():
+    lab = Lab("queues: {a: {}}", nodes={"n": {"cpu": 1000}})
+    lab.submit("big", count=1000, queue="a")
+    lowered = parse_config("queues: {a: {max: {cpu: 1}, enforce_max_after: 0}}", "rota.yaml")
+    lab.engine.handle(1000, ConfigChanged(lowered))
+    assert evictions_amid_events(lab, at=1, budget=1) == 999
+
+
+def test_a_shuffle_that_begins_again_goes_on_filling_the_nodes_that_were_low():
+    strategy = "{type: low-utilization, low: {cpu: 20%}, high: {cpu: 50%}}"
+    lab = Lab(f"{{grace: 5, shuffle: {{every: 100, strategies: [{strategy}]}}}}", nodes={"full": {"cpu": 200}})
+    lab.submit("many", count=200)
+    lab.tell(NodeSeen(Node(name="empty", resources=amounts(cpu=200))), at=1)
+    assert evictions_amid_events(lab, at=100, budget=BUDGET) == 100

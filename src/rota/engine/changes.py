@@ -35,6 +35,7 @@ def configure(state: State, config: Config) -> None:
             give_up(state, hold)
     state.shuffles = "shuffle" in config.actions and bool(config.shuffle.strategies or state.hooks.shuffle_victims)
     state.shuffled_at = max(state.shuffled_at, state.now - 1)
+    state.low_nodes = {}
     state.hopes.forget()
     judge_again(state)
 

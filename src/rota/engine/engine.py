@@ -52,7 +52,8 @@ class Engine:
             driver_plugins=driver_plugins or {},
         )
         self._paused: Pausable[None] | None = None
-        self._abandoned = 0  # Rounds in a row that an event has cut short.
+        self._has_decided = False  # Whether the round under way has made a decision.
+        self._impatience = 0.0  # How often the budget is doubled, for the rounds in a row that events have cut short.
         changes.configure(self._state, config)
 
     def handle(self, now: Millis, event: Event) -> list[Decision]:
@@ -62,7 +63,9 @@ class Engine:
         if state.shuffle_is_idle:
             rouse_shuffle(state)
         if self._paused is not None:
-            self._paused, self._abandoned = None, self._abandoned + 1
+            # A stream of events must not keep a long search, or the end of the line, from ever being reached.
+            self._impatience += 1 / 8 if self._has_decided else 1 / 2
+            self._paused = None
         take_in(state, event)
         return self._send()
 
@@ -70,13 +73,14 @@ class Engine:
         """Run a round. With a `budget` of steps, each some 20 µs, it may pause, and then wants waking at once."""
         state = self._state
         state.now = max(now, state.now)
-        # A stream of events must not keep the end of the line from ever having a turn.
-        state.pause_at = FOREVER if budget is None else state.effort + (budget << min(self._abandoned // 8, 8))
+        state.pause_at = FOREVER if budget is None else state.effort + (budget << int(self._impatience))
+        self._has_decided &= self._paused is not None
         steps = self._paused or run_round(state)
         if next(steps, True) is None:
             self._paused = steps
         else:
-            self._paused, self._abandoned = None, 0
+            self._paused, self._impatience = None, 0
+        self._has_decided |= bool(state.decisions)
         return self._send()
 
     def let_time_pass(self, now: Millis) -> None:

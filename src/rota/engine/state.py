@@ -14,6 +14,7 @@ from rota.engine.queues.responsive import Responsive
 from rota.engine.queues.tree import Tree
 from rota.engine.room.index import NodeIndex
 from rota.engine.room.node_order import ByFullness
+from rota.engine.room.nodes import NodeState
 from rota.engine.room.shapes import Shapes
 from rota.engine.room.vectors import Amounts, Lanes, Vector
 from rota.engine.work.holds import Hold
@@ -78,6 +79,7 @@ class State:
         self.shuffled_at: Millis = now
         self.shuffle_is_idle = False
         self.shuffle_put_off = 0  # For how many rounds it has been due.
+        self.low_nodes: dict[int, set[NodeState]] = {}  # By strategy, until a shuffle is through (S2).
         self.changed_at: Millis = now
 
         # Of the round under way.

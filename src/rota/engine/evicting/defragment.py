@@ -111,7 +111,7 @@ class _ForDefragment(Rule):
         return True
 
     def moves(self, takings: Takings, layout: Layout) -> Moves | None:
-        return plan_moves(takings, layout, lambda run: chain(self._free_nodes(run), takings.on_node), self._binds)
+        return plan_moves(takings, layout, lambda run, _: chain(self._free_nodes(run), takings.on_node), self._binds)
 
     def _free_nodes(self, run: Run) -> Iterator[NodeState]:
         """The best nodes are often promised to earlier moves, so each is asked once for all the sets that are tried."""

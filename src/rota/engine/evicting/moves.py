@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from rota.engine.state import State
 
 Moves = dict[Run, NodeState]
+Destinations = Callable[[Run, Moves], Iterable[NodeState]]
+"""Where a task might go, best first, given the moves before its own."""
 
 
 def was_shuffled(run: Run, strategy: str) -> bool:
@@ -31,16 +33,14 @@ def mark(runs: Iterable[Run], strategy: str) -> None:
         run.job.remembers().shuffled.add((strategy, run.name))
 
 
-def plan_moves(
-    takings: Takings, taken: Layout, nodes: Callable[[Run], Iterable[NodeState]], binds: Binds
-) -> Moves | None:
+def plan_moves(takings: Takings, taken: Layout, nodes: Destinations, binds: Binds) -> Moves | None:
     """A node for every victim, beside what `taken` already puts there. Largest first."""
     state, moves = takings.state, Moves()
     layout = {node: list(parts) for node, parts in taken.items()}
     for run in sorted(takings.runs, key=lambda run: -state.tree.scale.size(run.shape.request.vector)):
         if run.serial >= state.first_unsent or not _is_within_limits(run.job):
             return None
-        found = next((node for node in nodes(run) if _has_seat(takings, run, node, layout, binds)), None)
+        found = next((node for node in nodes(run, moves) if _has_seat(takings, run, node, layout, binds)), None)
         if found is None:
             return None
         moves[run] = found

@@ -17,18 +17,23 @@ Rank = tuple[float, ...]
 
 def rank(state: State, run: Run) -> Rank:
     """P7 for one task, as far as it does not depend on the queues' usage. Lower goes first."""
-    spec, job = run.spec, run.job.spec
-    rigid = job.restart_together and (spec.min >= spec.count or job.min >= sum(group.count for group in job.tasks))
+    spec = run.spec
     return (
         *(hook(run) for hook in state.hooks.victim_rank),
         spec.preemptible == "last",
         spec.originator,
         run.priority,
-        rigid,
+        is_rigid(run),
         state.tree.scale.size(run.shape.request.vector),
         -run.started_at,
         -run.serial,
     )
+
+
+def is_rigid(run: Run) -> bool:
+    """Whether its gang falls with it, however many others are running."""
+    spec, job = run.spec, run.job.spec
+    return job.restart_together and (spec.min >= spec.count or job.min >= sum(group.count for group in job.tasks))
 
 
 class Ranking:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from rota.engine.evicting.moves import hold_for_moves, mark, plan_moves, was_shuffled
+from rota.engine.evicting.moves import Moves, hold_for_moves, mark, plan_moves, was_shuffled
 from rota.engine.evicting.ranking import rank
 from rota.engine.evicting.rule import Rule
 from rota.engine.evicting.takings import Takings
@@ -23,10 +24,12 @@ if TYPE_CHECKING:
 NAME = "low-utilization"
 
 
-def rebalance(state: State, marks: LowUtilization) -> Pausable[None]:
-    targets, rule = _Targets(state, marks), Rule(state, "shuffle")
-    nodes = state.index.nodes.values() if targets.idle else ()
-    crowded = [run for node in nodes if targets.excess(node) for run in node.runs]
+def rebalance(state: State, marks: LowUtilization, idle: set[NodeState]) -> Pausable[None]:
+    """`idle` gains the nodes that are low. One that has been goes on taking tasks until it would pass the high mark."""
+    nodes = state.index.nodes.values()
+    idle.update(node for node in nodes if _is_low(node, marks.low))
+    targets, rule = _Targets(state, marks, [node for node in nodes if node in idle]), Rule(state, "shuffle")
+    crowded = [run for node in nodes if targets.excess(node) for run in node.runs] if idle else []
     for run in sorted(crowded, key=lambda run: (run.priority, rank(state, run))):
         state.effort += 1
         if state.effort >= state.pause_at:
@@ -36,32 +39,41 @@ def rebalance(state: State, marks: LowUtilization) -> Pausable[None]:
             continue
         takings = Takings(rule)
         if takings.push(run, excess) and (moves := plan_moves(takings, {}, partial(targets.of, run), every_hold)):
-            mark([run], NAME)
+            mark([task for task, node in moves.items() if node is not task.node], NAME)
             takings.carry_out()
             hold_for_moves(state, moves)
 
 
 class _Targets:
-    """A node that was low at the start goes on taking tasks until it would pass the high mark."""
-
-    def __init__(self, state: State, marks: LowUtilization) -> None:
-        self._state = state
+    def __init__(self, state: State, marks: LowUtilization, idle: list[NodeState]) -> None:
+        self._state, self._idle = state, idle
         self._high = {node: _mark(node, marks.high) for node in state.index.nodes.values()}
-        self.idle = [node for node in self._high if _is_low(node, marks.low)]
         self._first_open: dict[Vector, int] = {}  # For each request. The idle nodes before it are full.
 
     def excess(self, node: NodeState, added: Vector = 0) -> Mask:
         return self._high[node].exceeded_by(_load(node) + added)
 
-    def of(self, victim: Run, task: Run) -> Iterator[NodeState]:
-        if task is not victim:
-            yield task.node  # The rest of its gang restarts where it was.
+    def of(self, victim: Run, task: Run, moves: Moves) -> Iterator[NodeState]:
+        """A gang that falls with the victim restarts anyway, so its other tasks on crowded nodes move too."""
+        change: Counter[NodeState] = Counter()
+        for run, node in moves.items():
+            change[run.node] -= run.shape.request.vector
+            change[node] += run.shape.request.vector
+        if task is victim:
+            yield from self._idle_nodes(task, change)
             return
+        crowded = self.excess(task.node, change[task.node]) & task.shape.request.mask
+        if crowded and victim in moves and not was_shuffled(task, NAME):  # Until then, the room is the victim's.
+            yield from self._idle_nodes(task, change)
+        yield task.node
+
+    def _idle_nodes(self, task: Run, change: Counter[NodeState]) -> Iterator[NodeState]:
         vector = task.shape.request.vector
-        for place in range(self._first_open.setdefault(vector, 0), len(self.idle)):
+        for place in range(self._first_open.setdefault(vector, 0), len(self._idle)):
             self._state.effort += 1
-            if self.excess(node := self.idle[place], vector):
-                self._first_open[vector] += place == self._first_open[vector]
+            node = self._idle[place]
+            if self.excess(node, vector + change[node]):
+                self._first_open[vector] += place == self._first_open[vector] and not change[node]
             elif node is not task.node:
                 yield node
 

@@ -43,12 +43,12 @@ def shuffle(state: State) -> Pausable[None]:
         return
     began, before, cluster = state.now, state.moment, Cluster(state)
     just_started = state.first_unsent <= state.serial
-    for strategy in state.config.shuffle.strategies:
+    for place, strategy in enumerate(state.config.shuffle.strategies):
         match strategy:
             case PriorityBelow():
                 yield from _evict_once(state, "priority-below", LowPriority(strategy).shuffle_victims(cluster))
             case LowUtilization():
-                yield from rebalance(state, strategy)
+                yield from rebalance(state, strategy, state.low_nodes.setdefault(place, set()))
             case Defragment():
                 yield from defragment(state)
     for tier in state.hooks.shuffle_victims:
@@ -57,7 +57,7 @@ def shuffle(state: State) -> Pausable[None]:
             yield from _evict_once(state, name, victims)
         if named:
             break
-    state.shuffled_at, state.shuffle_put_off = began, 0
+    state.shuffled_at, state.shuffle_put_off, state.low_nodes = began, 0, {}
     state.shuffle_is_idle = state.moment == before and not just_started
 
 

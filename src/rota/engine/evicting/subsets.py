@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
+from rota.engine.evicting.ranking import is_rigid
 from rota.engine.evicting.takings import Price, Step, Takings
 from rota.engine.pausing import Pausable, at_once
 from rota.engine.room.vectors import Mask
@@ -23,6 +24,10 @@ class Offer(NamedTuple):
     price: Price
     steps: list[Step]
 
+    def elastic_gang_broken(self) -> JobState | None:
+        """Rigid gangs rank late, but nothing in a task's rank says that its elastic gang is down to the minimum."""
+        return next((step.victim.job for step in self.steps if step.breaks_gang and not is_rigid(step.victim)), None)
+
 
 def cheapest(takings: Takings, candidates: Iterable[Candidate], enough: Enough) -> Pausable[Offer | None]:
     """Candidates come most expendable first. `takings` is left as it was."""
@@ -31,18 +36,22 @@ def cheapest(takings: Takings, candidates: Iterable[Candidate], enough: Enough) 
     if len(first) <= EXACT:
         return _Exact(takings, first, enough).best
     seen: list[Candidate] = []
-    greedy = yield from _greedy(takings, _noting(chain(first, rest), seen), enough)
+    unseen = _noting(chain(first, rest), seen)
+    greedy, gentle = (yield from _greedy(takings, unseen, enough)), None
+    if greedy is not None and greedy.elastic_gang_broken():
+        harmless = (each for each in chain(seen.copy(), unseen) if not takings.breaks_gang(each[0]))
+        gentle = yield from _greedy(takings, harmless, enough)
     if greedy is not None and len(greedy.steps) == 1 and greedy.steps[0].victim is first[0][0]:
         alone = len(greedy.steps[0].bundle) == 1
-        return greedy if alone else _best_of(greedy, _Exact(takings, first[:EXACT], enough).best)
+        return greedy if alone else _best_of(greedy, gentle, _Exact(takings, first[:EXACT], enough).best)
     # Small tasks rank first, but one large task may free no more than they do, and is then the better victim.
-    seen += islice(rest, max(8 * EXACT - len(seen), 0))
+    seen = [*seen, *islice(unseen, max(8 * EXACT - len(seen), 0))]
     scale = takings.state.tree.scale
     by_size = sorted(seen, key=lambda each: -scale.size(each[0].shape.request.vector))
     unlike = {_likeness(run): (run, lacks) for run, lacks in reversed(seen)}
     largest_first = None if by_size == seen else (yield from _greedy(takings, by_size, enough))
     singles = [at_once(_greedy(takings, [each], enough)) for each in reversed(unlike.values())]
-    return _best_of(greedy, largest_first, *singles)
+    return _best_of(greedy, gentle, largest_first, *singles)
 
 
 def spare(takings: Takings, since: int, enough_without: Callable[[Iterable[Run]], bool]) -> Pausable[None]:

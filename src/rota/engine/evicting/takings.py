@@ -59,7 +59,7 @@ class Takings:
         """Add a victim, unless that would take a shielded task or break the rule."""
         state, rule = self.state, self.rule
         state.effort += 1
-        breaks = self._breaks_gang(victim)
+        breaks = self.breaks_gang(victim)
         bundle = [victim]
         if breaks:
             if victim.job.firm and not rule.overrides_firm_holds:
@@ -153,7 +153,7 @@ class Takings:
         for job in jobs:
             mend_gang(self.state, job, rule.claimant)
 
-    def _breaks_gang(self, victim: Run) -> bool:
+    def breaks_gang(self, victim: Run) -> bool:
         job = victim.job
         if not stands_together(self.state, job):
             return False

@@ -9,7 +9,7 @@ from rota.engine.evicting.subsets import EXACT, Candidate, Offer, cheapest
 from rota.engine.pausing import Pausable, at_once
 from rota.engine.room.nodes import NodeState
 from rota.engine.work.holds import Layout
-from rota.engine.work.jobs import Group, Run
+from rota.engine.work.jobs import Group, JobState, Run
 
 
 class Walk:
@@ -21,6 +21,7 @@ class Walk:
         self._open = [node for node in reversed(self.ground.open_nodes(group)) if self._may_use(node)]
         self._victims = (run for run, _ in candidates)
         self._promising: list[NodeState] = []
+        self._put_off: list[NodeState] = []
         self._met: set[NodeState] = set()
         self._most_expendable: Run | None = None
 
@@ -42,6 +43,11 @@ class Walk:
                 best = offer, node
             if [step.bundle for step in offer.steps] == [[self._most_expendable]]:
                 break  # No other set can cost less.
+        if self._put_off and (best is None or best[0].elastic_gang_broken()):
+            self._promising += self._put_off
+            self._put_off = []
+            if best is None:
+                return (yield from self.seat(layout))
         if best is None or not self.takings.replay(best[0].steps):
             return None
         cleared = {run.node: None for step in best[0].steps for run in step.bundle}
@@ -51,12 +57,20 @@ class Walk:
 
     def _offers(self, layout: Layout) -> Iterator[tuple[NodeState, Offer | None]]:
         wanted, position = max(EXACT * 4 // max(self.ground.unit.size, 4), 2), 0
+        # An elastic gang may be on many nodes. One offer that breaks it speaks for all, and the others are put off.
+        speaking: set[JobState] = set()
         while position < wanted and (position < len(self._promising) or self._meet_another()):
             node = self._promising[position]
-            if (offer := self._offer(node, layout)) is None:
+            offer = self._offer(node, layout)
+            if offer is None:
                 del self._promising[position]
+            elif (gang := offer.elastic_gang_broken()) in speaking:
+                self._put_off.append(self._promising.pop(position))
             else:
                 position += 1
+                if gang and len(speaking) < 8 * EXACT:
+                    speaking.add(gang)
+                    wanted += 1
             yield node, offer
 
     def _meet_another(self) -> bool:

@@ -7,7 +7,7 @@ from itertools import islice
 from rota.engine.room.vectors import Amounts
 from rota.engine.work.holds import Parts
 from rota.engine.work.jobs import Group, JobState
-from rota.model.units import Millis
+from rota.model.units import Millis, multiply
 
 MAX_WAYS = 24  # Of making up a job's `min` from its groups. Beyond this, only a few likely ones are tried.
 
@@ -26,7 +26,7 @@ class Unit:
         if len(parts) > 1 or self.size > 1:
             total: Counter[str] = Counter()
             for group, count in parts:
-                total.update({name: amount * count for name, amount in group.spec.resources.items()})
+                total.update(multiply(group.spec.resources, count))
             self.request = job.queue.lanes.request(total)
             self.size = sum(count for _, count in parts)
             self.priority = min(group.priority for group, _ in parts)
