@@ -20,6 +20,9 @@ SEEDS = range(*map(int, os.environ.get("ROTA_SEEDS", "240").split(":")))
 SEED_BATCHES = [SEEDS[at : at + 120] for at in range(0, len(SEEDS), 120)]
 BATCHES = pytest.mark.parametrize("seeds", SEED_BATCHES, ids=str)
 EARLY_STARTS = (3216, 3998, 6098)  # One claimant could start early, on room or a GPU that another counts on.
+AFTER_A_MINIMUM = (4182, 5834, 9211)  # A job's second claim comes up before that of its minimum.
+LOWERED_MAX_JOBS = (5298, 6671, 7123)  # Before a task is moved, or while it is.
+RING_OF_HOLDS = (3235,)  # Each of three holds gives way to the next.
 UPHEAVALS = ("node_changes", "config_changes", "cancels", "drains")
 CONTEST = ("guarantees", "priorities")
 CROWDED = 4  # One seed in this many is run again with more tasks than a victim search can try every set of.
@@ -35,7 +38,7 @@ def each(seeds, check, **features):
             raise
 
 
-@BATCHES
+@pytest.mark.parametrize("seeds", [*SEED_BATCHES, LOWERED_MAX_JOBS, RING_OF_HOLDS], ids=str)
 def test_limits_and_gangs_hold_at_every_step_and_evictions_stop_when_input_stops(seeds):
     def check(history):
         # The scenario has no `until`, so it ends only if the engine comes to rest.
@@ -71,7 +74,7 @@ def _suits(group, node):
     )
 
 
-@pytest.mark.parametrize("seeds", [*SEED_BATCHES, EARLY_STARTS], ids=str)
+@pytest.mark.parametrize("seeds", [*SEED_BATCHES, EARLY_STARTS, AFTER_A_MINIMUM], ids=str)
 def test_each_eviction_for_a_claimant_is_followed_by_its_start(seeds):
     def check(history):
         seen, grace = watch(history.scenario), history.scenario["config"]["grace"]

@@ -33,6 +33,7 @@ def configure(state: State, config: Config) -> None:
     for queue in state.tree.queues.values():
         for hold in queue.holds[config.holds if "allocate" in config.actions else 0 :]:
             give_up(state, hold)
+    _let_go_above_max_jobs(state)
     state.shuffles = "shuffle" in config.actions and bool(config.shuffle.strategies or state.hooks.shuffle_victims)
     state.shuffled_at = max(state.shuffled_at, state.now - 1)
     state.low_nodes = {}
@@ -72,6 +73,15 @@ def calendar_changed(state: State) -> None:
 def replan_holds(state: State) -> None:
     for hold in state.holds:
         hold.stale = True
+
+
+def _let_go_above_max_jobs(state: State) -> None:
+    """A job whose room is still being cleared has yet to start, so a lowered `max_jobs` binds it (L1)."""
+    for hold in reversed(list(state.firm_holds)):
+        job, exempt = hold.job, hold.booked or hold.unit.daemon
+        if not (exempt or any(job.active_runs())) and any(ceiling.has_too_many_jobs() for ceiling in job.ceilings):
+            dissolve_all(state, [hold])
+            requeue(state, job)
 
 
 def _node_order(config: Config) -> NodeOrder:

@@ -43,6 +43,7 @@ def _open(state: State) -> None:
         rouse_shuffle(state)
     state.wake = state.lapse = FOREVER
     state.fair_shares_known = False
+    state.holds_made.clear()
     state.particular = bool(hooks.filters or hooks.scorers or hooks.job_rank) or state.slots.any()
     if hooks.victim_rank:
         for queue in state.tree.queues.values():

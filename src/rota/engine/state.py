@@ -89,6 +89,7 @@ class State:
         self.pause_at = FOREVER  # The effort at which the round pauses.
         self.particular = False  # Plugins or the calendar have a say in which node a task takes.
         self.holds_displaced = False
+        self.holds_made: Counter[tuple[JobState, int]] = Counter()  # By job, and by the serial at the time.
         self.look_again = False  # A job that has been passed over may now be able to start.
         self.fair_shares_known = False
 

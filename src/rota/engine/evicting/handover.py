@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import TYPE_CHECKING
 
 from rota.engine.evicting.search import Found
@@ -52,7 +53,9 @@ def keep_room(state: State, hold: Hold, promises: list[Promise]) -> None:
 
 
 def redeem_firm_holds(state: State) -> Pausable[None]:
-    for hold in sorted(state.firm_holds, key=lambda hold: (not hold.unit.daemon, not hold.booked)):
+    holds = deque(sorted(state.firm_holds, key=lambda hold: (not hold.unit.daemon, not hold.booked)))
+    while holds:
+        hold = holds.popleft()
         if state.effort >= state.pause_at:
             yield
         if hold not in state.firm_holds:
@@ -63,6 +66,8 @@ def redeem_firm_holds(state: State) -> Pausable[None]:
                 continue
             dissolve_all(state, [hold])  # Something that it gives way to has taken the room.
         requeue(state, hold.job)
+        if hold.unit.minimum:
+            holds.extendleft(reversed(hold.job.firm))  # They waited for it, and may have had their turn.
 
 
 def _is_waiting(state: State, hold: Hold) -> bool:

@@ -60,8 +60,8 @@ def hold_for_moves(state: State, moves: Moves) -> None:
 
 
 def _is_within_limits(job: JobState) -> bool:
-    """A task whose queue is above a lowered `max` could not restart."""
-    return not any(ceiling.limit.exceeded_by(ceiling.used) for ceiling in job.ceilings)
+    """A task whose queue is above a lowered `max` or `max_jobs` could not restart."""
+    return not any(ceiling.is_exceeded() for ceiling in job.ceilings)
 
 
 def _has_seat(takings: Takings, run: Run, node: NodeState, layout: Layout, binds: Binds) -> bool:

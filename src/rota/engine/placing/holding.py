@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rota.engine.state import State
 
 LAID_EXACTLY = 12  # The open-ended hold of a gang with more tasks is not moved for every release.
+MOST_RETAKEN = 3  # In a round, with no start between. Holds that give way to each other in a ring would never settle.
 
 
 def _has_hold_for(state: State, queue_holds: list[Hold], priority: int) -> bool:
@@ -42,9 +43,12 @@ def try_hold(state: State, unit: Unit) -> bool:
         return False
     if job.awaits_minimum() or (job.queue.order == "responsive" and state.responsive.puts_off_hold(unit)):
         return False
+    if state.holds_made[job, state.serial] >= MOST_RETAKEN:
+        return False
     plan = plan_hold(state, unit)
     if plan is None or not _is_useful(state, unit, plan):
         return False
+    state.holds_made[job, state.serial] += 1
     if len(holds) >= state.config.holds:
         give_up(state, min(reversed(holds), key=lambda hold: hold.job.spec.priority))
     hold = Hold(job, unit, made_at=state.now)

@@ -44,6 +44,12 @@ class Ceiling(Track):
     def admits_a_job(self) -> bool:
         return self.max_jobs is None or self.jobs < self.max_jobs
 
+    def is_exceeded(self) -> bool:
+        return bool(self.limit.exceeded_by(self.used)) or self.has_too_many_jobs()
+
+    def has_too_many_jobs(self) -> bool:
+        return self.max_jobs is not None and self.jobs > self.max_jobs
+
     def describe(self) -> str:
         if self.holder is None:
             return f"queue {self.path}"
