@@ -22,6 +22,7 @@ BATCHES = pytest.mark.parametrize("seeds", SEED_BATCHES, ids=str)
 EARLY_STARTS = (3216, 3998, 6098)  # One claimant could start early, on room or a GPU that another counts on.
 AFTER_A_MINIMUM = (4182, 5834, 9211)  # A job's second claim comes up before that of its minimum.
 LOWERED_MAX_JOBS = (5298, 6671, 7123)  # Before a task is moved, or while it is.
+NEEDLESS_CLAIM = (5740,)  # A victim gives a claim on another queue, whose victim is then spared.
 RING_OF_HOLDS = (3235,)  # Each of three holds gives way to the next.
 UPHEAVALS = ("node_changes", "config_changes", "cancels", "drains")
 CONTEST = ("guarantees", "priorities")
@@ -118,7 +119,7 @@ def _queue(config, path):
     return config
 
 
-@BATCHES
+@pytest.mark.parametrize("seeds", [*SEED_BATCHES, NEEDLESS_CLAIM], ids=str)
 def test_no_victim_could_have_been_spared(seeds):
     verdicts = Counter()
 

@@ -18,6 +18,8 @@ Candidate = tuple[Run, Mask]
 """A task, and what the claimant lacks where it runs."""
 
 Enough = Callable[[], bool]
+EnoughWithout = Callable[[Iterable[Run]], bool]
+"""It is told which tasks have just been put back, so that it need look only where they run."""
 
 
 class Offer(NamedTuple):
@@ -54,11 +56,15 @@ def cheapest(takings: Takings, candidates: Iterable[Candidate], enough: Enough) 
     return _best_of(greedy, gentle, largest_first, *singles)
 
 
-def spare(takings: Takings, since: int, enough_without: Callable[[Iterable[Run]], bool]) -> Pausable[None]:
-    """Drop each victim after the first `since` that is not needed, the most precious first.
+def spare(takings: Takings, since: int, enough_without: EnoughWithout) -> Pausable[None]:
+    """Drop each victim after the first `since` that is not needed, the most precious first."""
+    before = None
+    while len(takings.steps) != before:  # A victim may have been needed only for the claim on one that is spared (P2).
+        before = len(takings.steps)
+        yield from _spare_in_one_sweep(takings, since, enough_without)
 
-    `enough_without` is told which tasks have just been put back, so that it need look only where they run.
-    """
+
+def _spare_in_one_sweep(takings: Takings, since: int, enough_without: EnoughWithout) -> Pausable[None]:
     state, original = takings.state, takings.steps[since:]
     fallen: dict[JobState, Step] = {}
     for position in reversed(range(since, len(takings.steps))):
