@@ -43,6 +43,8 @@ class Kubelet:
 
     def _follow(self):
         query = {"watch": "true", "fieldSelector": "spec.nodeName!=", "labelSelector": f"!{INERT}"}
+        # A watch that lags is dropped. With no version, the next could hang until some pod changed again.
+        query["resourceVersion"] = "0"
         while not self._stopped.is_set():
             with suppress(OSError), self._plane.request("GET", "/api/v1/pods", params=query, stream=True) as response:
                 for line in response.iter_lines(chunk_size=None):
