@@ -5,7 +5,7 @@ from typing import Protocol
 
 from rota.engine.room.nodes import NodeState
 from rota.engine.room.shapes import Shape
-from rota.engine.room.table import Floats, Rows, Table
+from rota.engine.room.table import Floats, Rows, Table, Term
 from rota.engine.room.vectors import WIDTH
 
 
@@ -33,17 +33,11 @@ class ByFullness:
         self._weights = weights
 
     def costs(self, table: Table, shape: Shape, rows: Rows) -> Floats:
-        terms, costs = self._terms(shape), table.base_cost[rows]
-        if self._pack and not shape.gpu and table.any_gpus:
-            # No emptiness outweighs having GPUs, so such a node is the last resort of a task with none.
-            costs += table.has_gpu[rows] * (len(terms) + 1.0)
-        for lane, amount, weight in terms:
-            emptiness = table.free[lane][rows] - amount if self._pack else amount - table.free[lane][rows]
-            emptiness *= table.per_capacity[lane][rows]
-            if weight != 1:
-                emptiness *= weight
-            costs += emptiness
-        return costs
+        terms = self._terms(shape)
+        if not self._pack:
+            return table.emptiness(rows, [(lane, amount, -weight) for lane, amount, weight in terms], 0)
+        # No emptiness outweighs having GPUs, so such a node is the last resort of a task with none.
+        return table.emptiness(rows, terms, 0 if shape.gpu else len(terms) + 1)
 
     def score(self, node: NodeState, shape: Shape) -> float:
         free, capacity = node.lanes.values(node.room), node.lanes.values(node.capacity)
@@ -60,8 +54,8 @@ class ByFullness:
     def observe(self, shape: Shape, count: int) -> None:
         pass
 
-    def _terms(self, shape: Shape) -> list[tuple[int, float, float]]:
-        """The lane, amount and weight of each resource that the task requests. The weights average 1."""
+    def _terms(self, shape: Shape) -> list[Term]:
+        """One for each resource that the task requests. The weights average 1."""
         request = shape.request
         if not self._weights:
             return [(shift // WIDTH, float(amount), 1) for shift, amount in request.lanes]

@@ -4,9 +4,9 @@ Nodes in the same state share a row. A large cluster has few states, so a query 
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import inf
-from operator import attrgetter
+from operator import attrgetter, mul
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +20,12 @@ Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 RowState = tuple[Vector, Vector, tuple[int, ...]]
 """A node's capacity, its room, and where tasks share GPUs, the loads of its devices."""
+Term = tuple[int, float, float]
+"""The lane of a resource, the amount that a task requests, and a weight."""
 
 FIRST_SIZE = 16
-TIE_BREAK = 2**-48  # Times a node's serial, this settles equal costs the same way whatever the order of the rows.
-FACTS = 5  # The lines of a table that come before the resources.
+TIE_BREAK = 2**-40  # Times a node's serial. Far above any rounding, so equal costs are settled alike on any CPU.
+FACTS = 4  # The lines of a table that come before the resources.
 
 _by_rank = attrgetter("rank")
 
@@ -36,13 +38,12 @@ class Table:
         self.width = len(lanes.shifts)
         self.members: list[list[NodeState]] = []  # The node that goes first is last, where it is cheap to remove.
         self.states: list[RowState] = []
-        self.any_gpus = False
         self._row_of_state: dict[RowState, int] = {}
         self._row_of_node: dict[NodeState, int] = {}
         self._spare_rows: list[int] = []
         self._opened = 0
-        self._capacities: dict[Vector, list[float]] = {}
-        self._allot(np.zeros((FACTS + 3 * self.width, 0)))
+        self._capacities: dict[Vector, tuple[list[float], list[float]]] = {}  # The amounts, and their inverses.
+        self._allot(np.zeros((FACTS + 4 * self.width + 1, 0)))
 
     def put(self, node: NodeState) -> None:
         state = (node.capacity, node.room, tuple(sorted(node.loads)) if node.shares else ())
@@ -53,22 +54,33 @@ class Table:
             self._leave(node, old)
         if (row := self._row_of_state.get(state)) is None:
             row = self._open_row(node, state)
-        members = self.members[row]
-        insort(members, node, key=_by_rank)
-        self.base_cost[row] = members[-1].serial * TIE_BREAK
+            self.members[row].append(node)
+        else:
+            insort(self.members[row], node, key=_by_rank)
+            self._base_cost[row] = self.members[row][-1].serial * TIE_BREAK
         self._row_of_node[node] = row
 
     def fitting(self, shape: Shape) -> Rows:
-        """Few rows fit on a busy cluster, so only these are priced. One that is not in use has no finite cost."""
+        """It may include rows that are not in use, which have no finite cost."""
         fits: NDArray[np.bool_] | None = None
         for shift, amount in shape.request.lanes:
             enough = self.free[shift // WIDTH] >= float(amount)
             fits = enough if fits is None else np.logical_and(fits, enough, out=fits)
         if fits is None:
-            fits = np.isfinite(self.base_cost)
+            fits = np.isfinite(self._base_cost)
         if shape.gpu:
             fits &= (self.whole_gpus if shape.gpu >= ONE else self.widest_share) >= float(shape.gpu)
         return fits.nonzero()[0]
+
+    def emptiness(self, rows: Rows, terms: Iterable[Term], for_gpus: float) -> Floats:
+        """The weighted parts of their resources that the rows would have left, and `for_gpus` more if they have any."""
+        width = self.width
+        weights = [0.0] * (2 * width) + [for_gpus]
+        for lane, amount, weight in terms:
+            weights[lane], weights[width + lane] = weight, -weight * amount
+        costs: Floats = np.array(weights).dot(self._priced)
+        costs += self._base_cost
+        return costs[rows]
 
     def shortages(self, shape: Shape) -> Floats:
         """The largest part of the request that each row lacks, or infinity where it could never be met."""
@@ -77,7 +89,7 @@ class Table:
             lane = shift // WIDTH
             np.maximum(shortage, 1 - self.free[lane] / float(amount), out=shortage)
             shortage[self.capacity[lane] < float(amount)] = inf
-        shortage += self.base_cost
+        shortage += self._base_cost
         return shortage
 
     def cheapest(self, rows: Rows, costs: Floats) -> NodeState | None:
@@ -97,13 +109,14 @@ class Table:
 
     def _leave(self, node: NodeState, row: int) -> None:
         members = self.members[row]
-        del members[bisect_left(members, node.rank, key=_by_rank)]
-        if members:
-            self.base_cost[row] = members[-1].serial * TIE_BREAK
+        if len(members) > 1:
+            del members[bisect_left(members, node.rank, key=_by_rank)]
+            self._base_cost[row] = members[-1].serial * TIE_BREAK
         else:
+            members.clear()
             del self._row_of_state[self.states[row]]
             self._spare_rows.append(row)
-            self.base_cost[row] = inf
+            self._base_cost[row] = inf
 
     def _open_row(self, node: NodeState, state: RowState) -> int:
         if not self._spare_rows:
@@ -111,18 +124,21 @@ class Table:
         row = self._row_of_state[state] = self._spare_rows.pop()
         self.states[row] = state
         if (sizes := self._capacities.get(node.capacity)) is None:
-            capacity = [float(amount) for amount in self.lanes.values(node.capacity)[: self.width]]
-            sizes = self._capacities[node.capacity] = capacity + [1 / amount if amount else 0 for amount in capacity]
-        loads = node.loads
-        devices = [loads.count(0) * ONE, ONE - min(loads), 1] if loads else [0, 0, 0]
-        self.any_gpus |= bool(loads)
+            capacity = [float(amount) for amount in self.lanes.values(node.capacity)]
+            sizes = self._capacities[node.capacity] = capacity, [1 / amount if amount else 0 for amount in capacity]
+        (capacity, inverses), loads = sizes, node.loads
+        free = self.lanes.values(node.room)
         self._opened += 1
         self._cells[:, row] = [
-            0,
+            node.serial * TIE_BREAK,
             self._opened,
-            *devices,
-            *map(float, self.lanes.values(node.room)[: self.width]),
-            *sizes,
+            loads.count(0) * ONE,
+            ONE - min(loads) if loads else 0,
+            *free,
+            *capacity,
+            *map(mul, free, inverses),
+            *inverses,
+            1 if loads else 0,
         ]
         return row
 
@@ -133,14 +149,13 @@ class Table:
         cells = self._cells = np.zeros((old.shape[0], size))
         cells[0] = inf
         cells[:, :had] = old
-        self.base_cost: Floats = cells[0]  # Infinite for a row that is not in use.
+        self._base_cost: Floats = cells[0]  # Infinite for a row that is not in use.
         self.stamp: Floats = cells[1]  # Grows whenever a row is given a new state.
         self.whole_gpus: Floats = cells[2]
         self.widest_share: Floats = cells[3]
-        self.has_gpu: Floats = cells[4]
         self.free: list[Floats] = list(cells[FACTS : FACTS + width])
         self.capacity: list[Floats] = list(cells[FACTS + width : FACTS + 2 * width])
-        self.per_capacity: list[Floats] = list(cells[FACTS + 2 * width :])
+        self._priced: Floats = cells[FACTS + 2 * width :]  # The parts that are free, the inverses, and 1 for any GPU.
         self.every_row: Rows = np.arange(size)
         self.members += [[] for _ in range(had, size)]
         self.states += [(0, 0, ())] * (size - had)
