@@ -10,7 +10,6 @@ from rota.engine.placing.fit import Fit
 from rota.engine.placing.layouts import Candidates, layouts, packing_orders
 from rota.engine.placing.precedence import Precedence, respects_every_hold
 from rota.engine.placing.trial import Trial
-from rota.engine.room.index import FEW
 from rota.engine.room.nodes import NodeState
 from rota.engine.room.shapes import Shape
 from rota.engine.room.timeline import Binds
@@ -32,7 +31,7 @@ def try_start(state: State, unit: Unit) -> bool:
         # Most starts are of one task, on the best node.
         group = unit.parts[0][0]
         shape = group.shape
-        if shape.seen[False] >= max(state.index.openings.end - FEW, 0) and _is_known_to_lack_room(state, job, shape):
+        if state.index.was_just_full(shape) and not _has_room(state, job, shape):
             return False
         if (node := state.index.best(shape)) is None:
             return False
@@ -58,11 +57,8 @@ def start_within(fit: Fit, candidates: Candidates) -> bool:
     return True
 
 
-def _is_known_to_lack_room(state: State, job: JobState, shape: Shape) -> bool:
-    """Once a shape has fitted nowhere, the few nodes that have opened since are quicker to ask than the table."""
-    index, despite_holds = state.index, not respects_every_hold(state, job)
-    recent = shape.seen[despite_holds] >= 0 and index.openings.end - shape.seen[despite_holds] <= FEW
-    return recent and not index.has_room(shape, state.now, despite_holds=despite_holds)
+def _has_room(state: State, job: JobState, shape: Shape) -> bool:
+    return state.index.has_room(shape, state.now, despite_holds=not respects_every_hold(state, job))
 
 
 def _commit(state: State, unit: Unit, runs: list[Run], binds: Binds) -> None:

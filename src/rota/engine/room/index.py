@@ -16,7 +16,7 @@ from rota.model.nodes import Node
 from rota.model.units import Millis
 
 FEW = 48  # Up to this many nodes, looking at each is quicker than asking a table.
-REQUESTS_KEPT = 256
+VACANCIES_KEPT = 256
 
 
 class NodeIndex:
@@ -161,7 +161,7 @@ class NodeIndex:
             known, changed = Vacancies(request), self.timed_nodes()
         known.update(changed)
         known.synced, self._last_logged, self._vacancies[request] = self.changes.end, None, known
-        if len(self._vacancies) > REQUESTS_KEPT:
+        if len(self._vacancies) > VACANCIES_KEPT:
             del self._vacancies[next(iter(self._vacancies))]
         return known.in_order
 
@@ -183,6 +183,10 @@ class NodeIndex:
                 return True
         shape.seen[despite_holds] = end
         return False
+
+    def was_just_full(self, shape: Shape) -> bool:
+        """Whether so few nodes have opened since the task fitted nowhere that `has_room` is quicker than a table."""
+        return shape.seen[False] >= 0 and self.openings.end - shape.seen[False] <= FEW
 
     def _table(self, pool: Pool) -> Table:
         table, changed = pool.table, self.changed_since(pool.synced, 2 * len(pool.nodes))

@@ -1,12 +1,14 @@
 """Which of the nodes that fit a task should take (O5)."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Protocol
 
 from rota.engine.room.nodes import NodeState
 from rota.engine.room.shapes import Shape
-from rota.engine.room.table import Floats, Rows, Table, Term
-from rota.engine.room.vectors import WIDTH
+from rota.engine.room.table import REQUESTS_KEPT, Floats, Rows, Table, Term, prices_of_emptiness
+from rota.engine.room.vectors import WIDTH, Amounts
+from rota.model.units import GPU
 
 
 class NodeOrder(Protocol):
@@ -31,17 +33,14 @@ class ByFullness:
     def __init__(self, *, pack: bool, weights: Mapping[str, float]) -> None:
         self.sticky = self._pack = pack
         self._weights = weights
+        self._prices = lru_cache(maxsize=REQUESTS_KEPT)(self._make_prices)
 
     def costs(self, table: Table, shape: Shape, rows: Rows) -> Floats:
-        terms = self._terms(shape)
-        if not self._pack:
-            return table.emptiness(rows, [(lane, amount, -weight) for lane, amount, weight in terms], 0)
-        # No emptiness outweighs having GPUs, so such a node is the last resort of a task with none.
-        return table.emptiness(rows, terms, 0 if shape.gpu else len(terms) + 1)
+        return table.costs(rows, self._prices(shape.request, table.width))
 
     def score(self, node: NodeState, shape: Shape) -> float:
         free, capacity = node.lanes.values(node.room), node.lanes.values(node.capacity)
-        terms = self._terms(shape)
+        terms = self._terms(shape.request)
         emptiness = sum(w * (free[lane] - amount) / capacity[lane] for lane, amount, w in terms) / (len(terms) or 1)
         if not self._pack:
             return 100 * emptiness
@@ -54,9 +53,15 @@ class ByFullness:
     def observe(self, shape: Shape, count: int) -> None:
         pass
 
-    def _terms(self, shape: Shape) -> list[Term]:
+    def _make_prices(self, request: Amounts, width: int) -> Floats:
+        terms = self._terms(request)
+        if not self._pack:
+            return -prices_of_emptiness(terms, 0, width)
+        # No emptiness outweighs having GPUs, so such a node is the last resort of a task with none.
+        return prices_of_emptiness(terms, 0 if GPU in request.resources else len(terms) + 1, width)
+
+    def _terms(self, request: Amounts) -> list[Term]:
         """One for each resource that the task requests. The weights average 1."""
-        request = shape.request
         if not self._weights:
             return [(shift // WIDTH, float(amount), 1) for shift, amount in request.lanes]
         weights = [self._weights.get(name, 0) for name in request.resources]

@@ -5,6 +5,7 @@ Nodes in the same state share a row. A large cluster has few states, so a query 
 
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from math import inf
 from operator import attrgetter, mul
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from rota.engine.room.nodes import NodeState
 from rota.engine.room.shapes import Shape
-from rota.engine.room.vectors import WIDTH, Lanes, Vector
+from rota.engine.room.vectors import WIDTH, Amounts, Lanes, Vector
 from rota.model.units import ONE
 
 Floats = NDArray[np.float64]
@@ -24,6 +25,7 @@ Term = tuple[int, float, float]
 """The lane of a resource, the amount that a task requests, and a weight."""
 
 FIRST_SIZE = 16
+REQUESTS_KEPT = 1024  # As arrays, which take longer to make than to use.
 TIE_BREAK = 2**-40  # Times a node's serial. Far above any rounding, so equal costs are settled alike on any CPU.
 FACTS = 4  # The lines of a table that come before the resources.
 
@@ -63,22 +65,17 @@ class Table:
     def fitting(self, shape: Shape) -> Rows:
         """It may include rows that are not in use, which have no finite cost."""
         fits: NDArray[np.bool_] | None = None
-        for shift, amount in shape.request.lanes:
-            enough = self.free[shift // WIDTH] >= float(amount)
-            fits = enough if fits is None else np.logical_and(fits, enough, out=fits)
+        for lane, amount in _thresholds(shape.request):
+            enough = self.free[lane] >= amount
+            fits = enough if fits is None else fits & enough
         if fits is None:
             fits = np.isfinite(self._base_cost)
         if shape.gpu:
             fits &= (self.whole_gpus if shape.gpu >= ONE else self.widest_share) >= float(shape.gpu)
         return fits.nonzero()[0]
 
-    def emptiness(self, rows: Rows, terms: Iterable[Term], for_gpus: float) -> Floats:
-        """The weighted parts of their resources that the rows would have left, and `for_gpus` more if they have any."""
-        width = self.width
-        weights = [0.0] * (2 * width) + [for_gpus]
-        for lane, amount, weight in terms:
-            weights[lane], weights[width + lane] = weight, -weight * amount
-        costs: Floats = np.array(weights).dot(self._priced)
+    def costs(self, rows: Rows, prices: Floats) -> Floats:
+        costs: Floats = prices.dot(self._priced)
         costs += self._base_cost
         return costs[rows]
 
@@ -160,3 +157,16 @@ class Table:
         self.members += [[] for _ in range(had, size)]
         self.states += [(0, 0, ())] * (size - had)
         self._spare_rows += reversed(range(had, size))
+
+
+def prices_of_emptiness(terms: Iterable[Term], for_gpus: float, width: int) -> Floats:
+    """A row then costs the weighted parts of its resources that would be left, and `for_gpus` more if it has any."""
+    prices = [0.0] * (2 * width) + [for_gpus]
+    for lane, amount, weight in terms:
+        prices[lane], prices[width + lane] = weight, -weight * amount
+    return np.array(prices)
+
+
+@lru_cache(maxsize=REQUESTS_KEPT)
+def _thresholds(request: Amounts) -> list[tuple[int, Floats]]:
+    return [(shift // WIDTH, np.array(float(amount))) for shift, amount in request.lanes]
