@@ -13,7 +13,7 @@ from rota.engine.room.timeline import every_hold
 from rota.engine.room.vacancies import Vacancies, Vacancy
 from rota.engine.room.vectors import Amounts, Lanes
 from rota.model.nodes import Node
-from rota.model.units import Millis
+from rota.model.units import FOREVER, Millis
 
 FEW = 48  # Up to this many nodes, looking at each is quicker than asking a table.
 VACANCIES_KEPT = 256
@@ -35,6 +35,8 @@ class NodeIndex:
         self._serial = 0
         self._asked = 0, 0
         self._opened: dict[NodeState, None] | None = {}
+        self._too_long: dict[tuple[NodeState, Amounts], Millis] = {}
+        self._too_long_at = 0
         self._last_logged: NodeState | None = None
         self._favourite: NodeState | None = None
         self._favourite_for: Shape | None = None
@@ -174,14 +176,28 @@ class NodeIndex:
         opened = pool if len(pool) <= 1 else self.opened_since(seen)
         probe, mask = shape.request.probe, shape.request.mask
         for node in self.ranked(shape) if opened is None else opened:
-            if (node.room + probe) & mask != mask or node not in pool or (shape.gpu and not node.seats_now(shape)):
+            if (node.room + probe) & mask != mask or node not in pool or (node.shares and not _has_room(node, shape)):
                 continue
             if despite_holds or not node.claims:
                 return True
-            for_good = (node.room - node.claimed_for_good + probe) & mask == mask
-            if (for_good or shape.limit is not None or node.ending) and node.seats(shape, now, every_hold):
-                return True
+            if shape.limit is not None:
+                if self._fits_beside_holds(node, shape, shape.limit, now):
+                    return True
+            elif node.ending or (node.room - node.claimed_for_good + probe) & mask == mask:
+                if node.seats(shape, now, every_hold):
+                    return True
         shape.seen[despite_holds] = end
+        return False
+
+    def _fits_beside_holds(self, node: NodeState, shape: Shape, limit: Millis, now: Millis) -> bool:
+        """Until room opens, a task that was too long for the gap before a hold rules out the longer ones like it."""
+        if self._too_long_at != self.openings.end:
+            self._too_long_at, self._too_long = self.openings.end, {}
+        if limit >= self._too_long.get((node, shape.request), FOREVER):
+            return False
+        if node.seats(shape, now, every_hold):
+            return True
+        self._too_long[node, shape.request] = limit
         return False
 
     def was_just_full(self, shape: Shape) -> bool:
@@ -201,4 +217,4 @@ class NodeIndex:
 
 
 def _has_room(node: NodeState, shape: Shape) -> bool:
-    return shape.request.fit_in(node.room) and (not shape.gpu or node.seats_now(shape) > 0)
+    return shape.request.fit_in(node.room) and (not (shape.gpu and node.shares) or node.seats_now(shape) > 0)

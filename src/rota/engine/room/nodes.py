@@ -124,8 +124,13 @@ class NodeState(Track):
         return [choice for choice in choices if all(spares_holds(choice, time) for time in times)]
 
     def _by_device(self, shape: Shape, claims: Sequence[Claim], beside: Beside) -> bool:
-        shapes = [shape, *(claim.shape for claim in claims), *(other for other, _ in beside)]
-        return bool(self.shares or self.spec.busy_gpus) or any(0 < other.gpu < ONE for other in shapes)
+        """Whether any task here has part of a GPU, so that totals are not enough."""
+        if self.shares or self.spec.busy_gpus or shape.gpu % ONE:
+            return True
+        for claim in claims:
+            if claim.shape.gpu % ONE:
+                return True
+        return bool(beside) and any(other.gpu % ONE for other, _ in beside)
 
     def _idle_loads(self) -> list[int]:
         spec = self.spec
