@@ -63,7 +63,7 @@ class Skipper:
         if self._roomy.get(shape) == state.serial:
             return True
         state.effort += 1
-        if state.index.has_room(shape, state.now, despite_holds=self._despite_holds):
+        if state.finder.has_room(shape, state.now, despite_holds=self._despite_holds):
             self._roomy[shape] = state.serial
             return True
         self._roomless.add(shape)

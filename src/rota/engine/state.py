@@ -12,6 +12,7 @@ from rota.engine.protocols import JobOrder, PluginLoader
 from rota.engine.queues.queue import Queue
 from rota.engine.queues.responsive import Responsive
 from rota.engine.queues.tree import Tree
+from rota.engine.room.finder import RoomFinder
 from rota.engine.room.index import NodeIndex
 from rota.engine.room.node_order import ByFullness
 from rota.engine.room.nodes import NodeState
@@ -50,6 +51,7 @@ class State:
         self.lanes = Lanes()
         self.shapes = Shapes(self.lanes)
         self.index = NodeIndex(self.lanes, ByFullness(pack=True, weights={}))
+        self.finder = RoomFinder(self.index)
         self.tree = Tree(self.lanes, default_calendar=default_calendar)
         self.sized_at = 0  # The index's version when the tree last took in the cluster's size.
         self.drains: list[Drain] = []
@@ -123,11 +125,9 @@ class State:
     def ranked_queues(self) -> bool:
         """Whether a job could outrank the holds of another leaf (H4)."""
         tree, config = self.tree, self.config
-        return (
-            tree.has_guarantees
-            or tree.has_offsets
-            or (config.reclaim_to, config.priority_scope) != ("guarantee", "queue")
-        )
+        if tree.has_guarantees or tree.has_offsets:
+            return True
+        return config.reclaim_to != "guarantee" or config.priority_scope != "queue"
 
     @property
     def contested(self) -> bool:

@@ -88,7 +88,7 @@ class _ForDefragment(Rule):
         self._vacant: dict[Shape, Iterator[NodeState]] = {}
         self._movable: set[frozenset[Run]] = set()
         self._dead_ends = 0
-        self._has_seat = cache(partial(fit.state.index.has_room, now=fit.state.now, despite_holds=True))
+        self._has_seat = cache(partial(fit.state.finder.has_room, now=fit.state.now, despite_holds=True))
 
     def may_take(self, run: Run, lacks: Mask) -> bool:
         if run.job.id in self._barred or run.serial >= self.state.first_unsent or not super().may_take(run, lacks):

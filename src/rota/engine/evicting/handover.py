@@ -128,7 +128,7 @@ def _stronger_than(state: State, hold: Hold) -> Binds:
 def _start_elsewhere(state: State, hold: Hold) -> bool:
     """Room may appear on another node before the victims are gone."""
     shape = hold.unit.parts[0][0].shape
-    if hold.pinned or _is_waiting(state, hold) or not state.index.has_room(shape, state.now, despite_holds=False):
+    if hold.pinned or _is_waiting(state, hold) or not state.finder.has_room(shape, state.now, despite_holds=False):
         return False
     promises = hold.promises
     dissolve(state, hold, opens_room=False)

@@ -31,7 +31,7 @@ def try_start(state: State, unit: Unit) -> bool:
         # Most starts are of one task, on the best node.
         group = unit.parts[0][0]
         shape = group.shape
-        if state.index.was_just_full(shape) and not _has_room(state, job, shape):
+        if state.finder.was_just_full(shape) and not _has_room(state, job, shape):
             return False
         if (node := state.index.best(shape)) is None:
             return False
@@ -58,7 +58,7 @@ def start_within(fit: Fit, candidates: Candidates) -> bool:
 
 
 def _has_room(state: State, job: JobState, shape: Shape) -> bool:
-    return state.index.has_room(shape, state.now, despite_holds=not respects_every_hold(state, job))
+    return state.finder.has_room(shape, state.now, despite_holds=not respects_every_hold(state, job))
 
 
 def _commit(state: State, unit: Unit, runs: list[Run], binds: Binds) -> None:

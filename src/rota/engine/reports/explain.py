@@ -114,7 +114,7 @@ def _held(state: State, unit: Unit) -> Wait | None:
         free = node.seats_now(group.shape, shapes_of(pencilled))
         return min(free, not has_peer(node, group)) if group.spec.one_per_node else free
 
-    if not state.index.has_room(unit.parts[0][0].shape, state.now, despite_holds=True):
+    if not state.finder.has_room(unit.parts[0][0].shape, state.now, despite_holds=True):
         return None
     layout = next(layouts(state, unit, lambda group: state.index.ranked(group.shape), seats), None)
     if layout is None:
@@ -139,7 +139,7 @@ def _held(state: State, unit: Unit) -> Wait | None:
 
 def _capacity(state: State, unit: Unit) -> Wait:
     index = state.index
-    short = (g for g, _ in unit.parts if not index.has_room(g.shape, state.now, despite_holds=True))
+    short = (g for g, _ in unit.parts if not state.finder.has_room(g.shape, state.now, despite_holds=True))
     group = next(short, None)
     if group is None and (refusals := _filter_refusals(state, unit)):
         return Wait(

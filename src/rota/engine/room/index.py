@@ -9,11 +9,9 @@ from rota.engine.room.nodes import NodeState
 from rota.engine.room.pools import Pool, Pools
 from rota.engine.room.shapes import Shape
 from rota.engine.room.table import Table
-from rota.engine.room.timeline import every_hold
 from rota.engine.room.vacancies import Vacancies, Vacancy
 from rota.engine.room.vectors import Amounts, Lanes
 from rota.model.nodes import Node
-from rota.model.units import FOREVER, Millis
 
 FEW = 48  # Up to this many nodes, looking at each is quicker than asking a table.
 VACANCIES_KEPT = 256
@@ -35,8 +33,6 @@ class NodeIndex:
         self._serial = 0
         self._asked = 0, 0
         self._opened: dict[NodeState, None] | None = {}
-        self._too_long: dict[tuple[NodeState, Amounts], Millis] = {}
-        self._too_long_at = 0
         self._last_logged: NodeState | None = None
         self._favourite: NodeState | None = None
         self._favourite_for: Shape | None = None
@@ -109,11 +105,11 @@ class NodeIndex:
         pool = self.pool(shape)
         if len(pool.nodes) <= 1:
             node = next(iter(pool.nodes), None)
-            return node if node and _has_room(node, shape) else None
+            return node if node and node.has_room(shape) else None
         table = self._table(pool)
         rows = table.fitting(shape)
         node = table.cheapest(rows, self.order.costs(table, shape, rows)) if rows.size else None
-        if node and not _has_room(node, shape):
+        if node and not node.has_room(shape):
             node = next(self.ranked(shape), None)
         if node is None:
             shape.seen = [self.openings.end] * 2
@@ -125,11 +121,11 @@ class NodeIndex:
         """The eligible nodes with room for the task now, whatever the holds say, best first."""
         pool = self.pool(shape)
         if len(pool.nodes) <= 1:
-            return (node for node in pool.nodes if _has_room(node, shape))
+            return (node for node in pool.nodes if node.has_room(shape))
         table = self._table(pool)
         rows = table.fitting(shape)
         nodes = table.nodes_by(rows, self.order.costs(table, shape, rows)) if rows.size else ()
-        return (node for node in nodes if _has_room(node, shape))
+        return (node for node in nodes if node.has_room(shape))
 
     def least_lacking(self, shape: Shape) -> Iterator[NodeState]:
         """The eligible nodes that are large enough for the task, those that lack least first."""
@@ -167,43 +163,6 @@ class NodeIndex:
             del self._vacancies[next(iter(self._vacancies))]
         return known.in_order
 
-    def has_room(self, shape: Shape, now: Millis, *, despite_holds: bool) -> bool:
-        """Whether one such task fits anywhere. After a no, only the nodes that have opened since are looked at."""
-        seen, end = shape.seen[despite_holds], self.openings.end
-        if seen == end:
-            return False
-        pool = (shape.eligibility.pool or self.pool(shape)).nodes
-        opened = pool if len(pool) <= 1 else self.opened_since(seen)
-        probe, mask = shape.request.probe, shape.request.mask
-        for node in self.ranked(shape) if opened is None else opened:
-            if (node.room + probe) & mask != mask or node not in pool or (node.shares and not _has_room(node, shape)):
-                continue
-            if despite_holds or not node.claims:
-                return True
-            if shape.limit is not None:
-                if self._fits_beside_holds(node, shape, shape.limit, now):
-                    return True
-            elif node.ending or (node.room - node.claimed_for_good + probe) & mask == mask:
-                if node.seats(shape, now, every_hold):
-                    return True
-        shape.seen[despite_holds] = end
-        return False
-
-    def _fits_beside_holds(self, node: NodeState, shape: Shape, limit: Millis, now: Millis) -> bool:
-        """Until room opens, a task that was too long for the gap before a hold rules out the longer ones like it."""
-        if self._too_long_at != self.openings.end:
-            self._too_long_at, self._too_long = self.openings.end, {}
-        if limit >= self._too_long.get((node, shape.request), FOREVER):
-            return False
-        if node.seats(shape, now, every_hold):
-            return True
-        self._too_long[node, shape.request] = limit
-        return False
-
-    def was_just_full(self, shape: Shape) -> bool:
-        """Whether so few nodes have opened since the task fitted nowhere that `has_room` is quicker than a table."""
-        return shape.seen[False] >= 0 and self.openings.end - shape.seen[False] <= FEW
-
     def _table(self, pool: Pool) -> Table:
         table, changed = pool.table, self.changed_since(pool.synced, 2 * len(pool.nodes))
         if table is None or changed is None or table.width != len(self.lanes.shifts):
@@ -214,7 +173,3 @@ class NodeIndex:
                 table.put(node)
         pool.synced = self.changes.end
         return table
-
-
-def _has_room(node: NodeState, shape: Shape) -> bool:
-    return shape.request.fit_in(node.room) and (not (shape.gpu and node.shares) or node.seats_now(shape) > 0)

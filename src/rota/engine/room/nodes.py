@@ -75,6 +75,10 @@ class NodeState(Track):
         seats = shape.request.times_in(self.capacity - total_request(beside) if beside else self.capacity)
         return min(seats, _device_seats(self._idle_loads(), shape, beside)) if seats and shape.gpu else seats
 
+    def has_room(self, shape: Shape) -> bool:
+        """For one such task at this moment, whatever the holds say."""
+        return shape.request.fit_in(self.room) and (not (shape.gpu and self.shares) or self.seats_now(shape) > 0)
+
     def seats_now(self, shape: Shape, beside: Beside = ()) -> int:
         """How many such tasks there is room for at this moment, whatever the holds say."""
         seats = shape.request.times_in(self.room - total_request(beside) if beside else self.room)
