@@ -4,9 +4,10 @@ import pytest
 
 from rota.formats.config import parse_config
 from rota.model.decisions import Evict
-from rota.model.events import ConfigChanged, JobCancelled, NodeSeen
+from rota.model.events import ConfigChanged, JobCancelled, JobSubmitted, NodeSeen
+from rota.model.jobs import Job, TaskGroup
 from rota.model.nodes import Node
-from tests.engine.driving import Lab, amounts
+from tests.engine.driving import Lab, amounts, starts
 from tests.engine.watching import watch
 
 NODES, BUDGET = 40, 100
@@ -93,3 +94,29 @@ def test_a_shuffle_that_begins_again_goes_on_filling_the_nodes_that_were_low():
     lab.submit("many", count=200)
     lab.tell(NodeSeen(Node(name="empty", resources=amounts(cpu=200))), at=1)
     assert evictions_amid_events(lab, at=100, budget=BUDGET) == 100
+
+
+def test_a_round_that_is_busy_deciding_is_not_given_longer_slices():
+    lab = Lab(nodes={"n": {"cpu": 1000}})
+    lab.engine.handle(0, JobSubmitted(Job(id="sweep", tasks=(TaskGroup(count=1000, resources=amounts(cpu=1)),))))
+    slices = []
+    while started := len(lab.engine.decide(0, budget=10)):
+        slices.append(started)
+        lab.engine.handle(0, JobCancelled("unknown"))
+    assert slices == [10] * 100
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_sorting_a_long_line_pauses_and_the_shortest_job_still_goes_first(interrupted):
+    lab = Lab("queues: {default: {order: responsive}}", nodes={"n": {"cpu": 1}})
+    for number in range(1000):
+        group = TaskGroup(resources=amounts(cpu=1), time_limit=(1 if number == 700 else 100) * 60_000)
+        lab.engine.handle(0, JobSubmitted(Job(id=f"j{number}", tasks=(group,))))
+    pauses = 0
+    while not (started := starts(lab.engine.decide(0, BUDGET))):
+        pauses += 1
+        assert pauses < 20
+        if interrupted:
+            lab.engine.handle(0, JobCancelled("unknown"))
+    assert pauses >= 3
+    assert started == [("j700", "main-0")]

@@ -8,6 +8,7 @@ from rota.engine.placing.holding import awaits_a_stop, give_up, is_due, review_h
 from rota.engine.placing.obstacles import lacks_only_room
 from rota.engine.placing.starting import try_start
 from rota.engine.queues.queue import Queue
+from rota.engine.queues.sorting import needs_sorting, sort_line
 from rota.engine.queues.turns import Turns
 from rota.engine.skipping import Skipper
 from rota.engine.state import State
@@ -33,6 +34,8 @@ class Pass:
         state.look_again = any_evicted = False
         if not (leaves := self._leaves_with_work()):
             return
+        for leaf in [leaf for leaf in leaves if needs_sorting(state, leaf)]:
+            yield from sort_line(state, leaf)
         turns = Turns(state, leaves)
         while (job := turns.next()) is not None:
             state.effort += 1

@@ -6,7 +6,7 @@ from rota.engine import changes
 from rota.engine.evicting.shuffle import next_shuffle, rouse_shuffle
 from rota.engine.history import history
 from rota.engine.intake import take_in
-from rota.engine.pausing import Pausable
+from rota.engine.pausing import Pace, Pausable
 from rota.engine.protocols import PluginLoader
 from rota.engine.reports import status
 from rota.engine.reports.audit import audit
@@ -52,8 +52,7 @@ class Engine:
             driver_plugins=driver_plugins or {},
         )
         self._paused: Pausable[None] | None = None
-        self._has_decided = False  # Whether the round under way has made a decision.
-        self._impatience = 0.0  # How often the budget is doubled, for the rounds in a row that events have cut short.
+        self._pace = Pace()
         changes.configure(self._state, config)
 
     def handle(self, now: Millis, event: Event) -> list[Decision]:
@@ -63,8 +62,7 @@ class Engine:
         if state.shuffle_is_idle:
             rouse_shuffle(state)
         if self._paused is not None:
-            # A stream of events must not keep a long search, or the end of the line, from ever being reached.
-            self._impatience += 1 / 8 if self._has_decided else 1 / 2
+            self._pace.cut_short()
             self._paused = None
         take_in(state, event)
         return self._send()
@@ -73,14 +71,15 @@ class Engine:
         """Run a round. With a `budget` of steps, each some 20 µs, it may pause, and then wants waking at once."""
         state = self._state
         state.now = max(now, state.now)
-        state.pause_at = FOREVER if budget is None else state.effort + (budget << int(self._impatience))
-        self._has_decided &= self._paused is not None
+        before = state.effort
+        state.pause_at = FOREVER if budget is None else before + self._pace.allow(budget)
         steps = self._paused or run_round(state)
         if next(steps, True) is None:
             self._paused = steps
+            self._pace.paused(state.effort - before, len(state.decisions))
         else:
-            self._paused, self._impatience = None, 0
-        self._has_decided |= bool(state.decisions)
+            self._paused = None
+            self._pace.finished()
         return self._send()
 
     def let_time_pass(self, now: Millis) -> None:

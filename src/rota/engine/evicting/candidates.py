@@ -60,7 +60,7 @@ class Candidates:
 
 def by_expendability(takings: Takings, leaves: Iterable[Queue]) -> Iterator[Run]:
     """Lazy, so that a search that ends early never sees the rest."""
-    return _merged(takings, [Ranking.of(takings.state, leaf) for leaf in leaves])
+    return _merged(takings, [Ranking.of(takings.state, leaf).below(takings.rule.priority_bar(leaf)) for leaf in leaves])
 
 
 def _in_order(takings: Takings, runs: Iterable[Run]) -> Iterator[Run]:

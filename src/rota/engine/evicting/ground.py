@@ -33,14 +33,15 @@ class Ground:
             if lacking := fit.lacks_under(ceiling):
                 self.full[ceiling] = fit.room_under(ceiling, evicting=True)
                 self.lacks_under_max |= lacking
+        self._pools = {group: self.state.index.pool(group.shape).nodes for group, _ in self.unit.parts}
         self._lacks: dict[NodeState, Mask] = {}
         self._spare: dict[Group, list[NodeState]] = {}
 
     def is_usable(self, node: NodeState, group: Group) -> bool:
-        return node in self.state.index.pool(group.shape).nodes and (self.nodes is None or node in self.nodes)
+        return node in self._pools[group] and (self.nodes is None or node in self.nodes)
 
     def is_of_use(self, node: NodeState) -> bool:
-        return any([self.is_usable(node, group) for group, _ in self.unit.parts])
+        return (self.nodes is None or node in self.nodes) and any([node in pool for pool in self._pools.values()])
 
     def seats(self, node: NodeState, group: Group, pencilled: Parts = ()) -> int:
         return self.fit.seats(node, group, pencilled, self.takings.on_node.get(node, ()))
@@ -149,15 +150,12 @@ class Ground:
             census = state.hopes.known(key, state.now) or (state.hopes.begin(key) if begin else None)
             if census is None:
                 continue
-            census.update(state.index, partial(self._pool, group), partial(self.seats_at_best, group=group))
+            census.update(state.index, self._pools[group].keys, partial(self.seats_at_best, group=group))
             census.expires = min(census.expires, self.rule.shields_end)
             state.wake_at(census.expires)
             if len(census.seats) < count and sum(census.seats.values()) < count:
                 return True
         return False
-
-    def _pool(self, group: Group) -> Collection[NodeState]:
-        return self.state.index.pool(group.shape).nodes
 
     def _clearing(self, group: Group) -> Iterator[NodeState]:
         state, shape, start = self.state, group.shape, self.fit.start

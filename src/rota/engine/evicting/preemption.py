@@ -98,6 +98,9 @@ class Preemption(Rule):
                 self._leaves.update(dict.fromkeys(level.donors))
         return self._leaves
 
+    def priority_bar(self, leaf: Queue) -> int:
+        return self.unit.priority if leaf is self.leaf else FOREVER
+
     def may_take(self, run: Run, lacks: Mask) -> bool:
         leaf = run.job.queue
         if leaf is self.leaf:

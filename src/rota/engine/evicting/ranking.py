@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 Rank = tuple[float, ...]
 
+FROM_PRIORITY = 5  # How many parts of a rank there are, from the priority to the end.
+
 
 def rank(state: State, run: Run) -> Rank:
     """P7 for one task, as far as it does not depend on the queues' usage. Lower goes first."""
@@ -52,8 +54,16 @@ class Ranking:
             leaf.ranking = cls(state, leaf)
         return leaf.ranking
 
-    def __iter__(self) -> Iterator[Run]:
-        return reversed(self._runs)
+    def below(self, priority: int) -> Iterator[Run]:
+        """The tasks that are passed by are skipped by bisection, since they are often most of the leaf."""
+        runs, key, place = self._runs, self._keys.__getitem__, len(self._runs)
+        while place:
+            run = runs[place - 1]
+            if run.priority < priority:
+                place -= 1
+                yield run
+            else:
+                place = bisect_left(runs, key(run)[:-FROM_PRIORITY], hi=place, key=key)
 
     def add(self, run: Run) -> None:
         if run.group.evictable:

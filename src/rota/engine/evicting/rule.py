@@ -39,6 +39,10 @@ class Rule:
         """Those whose tasks are worth looking at."""
         return [queue for queue in self.state.tree.queues.values() if queue.exposed and not queue.shields_tasks]
 
+    def priority_bar(self, leaf: Queue) -> int:
+        """No task of this priority or more is taken from the leaf."""
+        return FOREVER
+
     def shield(self, run: Run) -> str | None:
         """Why the task can be no victim, even through its gang."""
         queue = run.job.queue

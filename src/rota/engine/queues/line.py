@@ -103,11 +103,12 @@ class Line:
         if not jobs:
             del self.strands[job.user_account]
 
-    def sort(self, key: Callable[[JobState], Key]) -> None:
-        self.unsorted, self.sorted_until = False, FOREVER
+    def sort(self, keys: list[Key]) -> None:
+        """By new keys, which are given in the line's present order."""
+        self.unsorted = False
+        for job, key in zip(self, keys, strict=True):
+            job.key = key
         for strand in self.strands.values():
-            for job in strand.jobs:
-                job.key = key(job)
             strand.jobs.sort(key=_by_key)
 
     def rewind(self) -> None:

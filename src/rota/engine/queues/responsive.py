@@ -35,18 +35,17 @@ class Responsive:
         self._state = state
         self.remembered: dict[str, Millis] = {}  # The patience that each leaf keeps once its backlog has gone.
 
-    def review(self, leaf: Queue) -> None:
-        """Take in the present backlog and the latest predictions. The longer the line, the more rarely."""
+    def review(self, leaf: Queue, works: list[float]) -> None:
+        """Take in the `work` of each job in line. The longer the line, the later the next review."""
         state, line = self._state, leaf.line
-        if state.now < line.review_at:
-            return
-        works = [self._measure(job)[0] for job in line]
         backlog = round(sum(works))
         felt = max(backlog, round(OF_LONGEST_RUN * state.run_times.longest), self.remembered.get(leaf.path, 0))
         self.remembered[leaf.path] = min(felt, MOST_REMEMBERED)
         line.patience = min(felt, MOST_PATIENCE)
         line.review_at = state.now + max(min(backlog, MOST_PATIENCE) // REVIEWS, len(works) * SECOND)
-        line.unsorted = True
+
+    def work(self, job: JobState) -> float:
+        return self._measure(job)[0]
 
     def job_rank(self, job: JobView) -> float:
         assert isinstance(job, JobState)

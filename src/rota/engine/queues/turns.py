@@ -7,7 +7,7 @@ from functools import partial
 from heapq import heapify, heappop, heapreplace
 from typing import TYPE_CHECKING, Any
 
-from rota.engine.queues.order import job_key, priority_seen, standing, user_share
+from rota.engine.queues.order import priority_seen, standing, user_share
 from rota.engine.queues.queue import Queue
 from rota.engine.work.jobs import JobState
 
@@ -26,12 +26,7 @@ class Turns:
         self._heaps: dict[Queue, list[Entry]] = {}
         self._entered: set[Queue] = set()
         for leaf in leaves:
-            line = leaf.line
-            if leaf.order == "responsive":
-                state.responsive.review(leaf)
-            if line.unsorted or line.sorted_until <= state.now or state.hooks.job_rank:
-                line.sort(partial(job_key, state))
-            line.rewind()
+            leaf.line.rewind()
             self._enter(leaf)
         if len(leaves) > 1:
             self.reorder()
