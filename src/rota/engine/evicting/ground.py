@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 
+from rota.engine.evicting.hopes import Census
 from rota.engine.evicting.takings import Takings
 from rota.engine.placing.fit import Fit
 from rota.engine.placing.layouts import layouts
 from rota.engine.placing.precedence import firm_only
 from rota.engine.queues.ceilings import Ceiling
 from rota.engine.room.nodes import NodeState
-from rota.engine.room.timeline import freed_by
+from rota.engine.room.timeline import Binds, freed_by
 from rota.engine.room.vectors import Mask, Vector
 from rota.engine.work.holds import Layout, Parts, total_of
 from rota.engine.work.jobs import Group, Run
@@ -113,8 +114,8 @@ class Ground:
         lacks = self.lacks(node)
         return [run for run in node.runs if run.ends_by > self.fit.start and self.rule.may_take(run, lacks)]
 
-    def seats_at_best(self, node: NodeState, group: Group) -> int:
-        """No set of victims gives more seats than this, until something on the node changes."""
+    def seats_at_best(self, node: NodeState, group: Group, binds: Binds) -> int:
+        """No set of victims gives more seats than this, until something on the node or a binding hold changes."""
         if not self.is_usable(node, group):
             return 0
         rule, request, start = self.rule, group.shape.request, self.fit.start
@@ -131,7 +132,7 @@ class Ground:
             if rule.may_take(run, lacks if self.unit.size == 1 and not self.full else 0)
             or (job.queue in leaves and stands_together(self.state, job) and rule.shield(run) is None)
         ]
-        return node.seats(group.shape, start, firm_only if self.fit.pieces is None else self.fit.binds, victims)
+        return node.seats(group.shape, start, binds, victims)
 
     def is_hopeless(self) -> bool:
         """Whether the census that an earlier search left shows too few seats."""
@@ -145,15 +146,23 @@ class Ground:
         if self.rule.key is None or self.nodes is not None:
             return False
         state = self.state
+        lasting = firm_only if self.fit.pieces is None else self.fit.binds
         for group, count in self.unit.parts:
             key = self.rule.key, group.shape, self.unit.size > 1 or bool(self.full), state.index.version
             census = state.hopes.known(key, state.now) or (state.hopes.begin(key) if begin else None)
             if census is None:
                 continue
-            census.update(state.index, self._pools[group].keys, partial(self.seats_at_best, group=group))
+            census.update(state.index, self._pools[group].keys, partial(self.seats_at_best, group=group, binds=lasting))
             census.expires = min(census.expires, self.rule.shields_end)
             state.wake_at(census.expires)
-            if len(census.seats) < count and sum(census.seats.values()) < count:
+            if not self._could_seat(census, group, count):
+                return True
+        return False
+
+    def _could_seat(self, census: Census, group: Group, count: int) -> bool:
+        """Ordinary holds move all the time, so a census leaves them out, and a node with one is counted again."""
+        for node, seats in census.seats.items():
+            if (count := count - (self.seats_at_best(node, group, self.fit.binds) if node.claims else seats)) <= 0:
                 return True
         return False
 
