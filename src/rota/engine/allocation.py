@@ -54,9 +54,11 @@ class Pass:
             turns.taken(leaf)
             if evicted:
                 turns.reorder()
+                self._skipper.reconsider()
                 any_evicted = True
             if state.holds_displaced:
                 yield from review_holds(state)
+                self._skipper.reconsider()
             if state.effort >= state.pause_at:
                 yield
         if any_evicted:  # A victim may free more than its claimant takes, and sooner than any time limit.
@@ -151,7 +153,7 @@ class Pass:
         if short_of_room and not self._backfills:
             self._blocked.add(leaf)
         if leaf in self._blocked:
-            leaf.line.refused.update([kind for kind in leaf.line.kinds.values() if kind.shape])
+            leaf.line.refused.update([kind for kind in leaf.line.kinds.values() if kind.needs])
             if all(hold.job.key <= job.key for hold in leaf.holds) and not job.user_account:
                 leaf.line.close()
                 return

@@ -1,16 +1,18 @@
 """Spares a pass the turns of jobs that could neither start, nor evict, nor take over a hold."""
 
-from collections.abc import Iterable, Iterator
-from itertools import filterfalse, islice
+from itertools import filterfalse
 
-from rota.engine.evicting.preemption import evicts_above
+from rota.engine.evicting.donors import levels, preempts_above
+from rota.engine.queues.entitlements import has_headroom, may_be_within
+from rota.engine.queues.line import Kind
 from rota.engine.queues.queue import Queue
-from rota.engine.room.shapes import Shape
+from rota.engine.room.shapes import Need, Shape
+from rota.engine.room.vectors import Amounts
 from rota.engine.state import State
 from rota.model.units import FOREVER
 
 TURN_COST = 20  # A job's turn costs about as much as a look at this many kinds.
-MOST_ASKED = 400  # Shapes in one look, which cannot be paused.
+MOST_ASKED = 400  # Needs in one look, which cannot be paused.
 
 
 class Skipper:
@@ -18,53 +20,91 @@ class Skipper:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._despite_holds = state.ranked_queues
-        self._equal_rights = not (self._despite_holds or state.ranked_jobs or state.particular)
-        self._roomless: set[Shape | None] = {None}
-        self._roomy: dict[Shape, int] = {}  # With the state's serial when each was found to have room.
+        self._equal_rights = not (state.ranked_queues or state.ranked_jobs or state.particular)
+        self._unmet: tuple[set[Need], set[Need]] = set(), set()  # Beside every hold, and despite them.
+        self._met: dict[Need, int] = {}  # Beside every hold, with the state's serial at the time.
         self._turns_lost: dict[Queue, int] = {}
+        self._refused: dict[Queue, list[Kind]] = {}
 
     def forget(self, leaf: Queue) -> None:
         self._turns_lost.pop(leaf, None)
 
+    def reconsider(self) -> None:
+        """Call after an eviction or a displaced hold, which can give room or a claim to a job that had neither."""
+        for leaf, kinds in self._refused.items():
+            leaf.line.refused.difference_update(kinds)
+        self._refused, self._unmet = {}, (set(), set())
+
     def is_dormant(self, leaf: Queue) -> bool:
         """Whether no job of the leaf needs a turn: its holds are all taken and not yet due, and nothing else fits."""
-        state, shapes = self._state, leaf.line.shapes
-        if not self._equal_rights or not state.config.holds <= len(leaf.holds) == shapes.get(None, 0):
+        state, line = self._state, leaf.line
+        if not self._equal_rights or not state.config.holds <= len(leaf.holds) == line.claimants:
             return False
         for hold in leaf.holds:
             if (hold.start is not None and hold.start <= state.now) or len(hold.job.units) > 1 or hold.job.firm:
                 return False
-        return len(shapes) <= MOST_ASKED and not any(map(self._has_room, self._unsettled(shapes)))
+        unsettled = filterfalse(self._unmet[False].__contains__, line.needs)
+        return len(line.needs) <= MOST_ASKED and not any(map(self._is_met, unsettled))
 
     def refuse_the_hopeless(self, leaf: Queue) -> None:
         """Call when a job has had its turn in a leaf with no hold to spare."""
-        line, roomless = leaf.line, self._roomless
+        state, line = self._state, leaf.line
         # This looks at every kind, so it waits until the turns since the last look have cost about as much.
         turns = self._turns_lost[leaf] = self._turns_lost.get(leaf, len(line.kinds)) + TURN_COST
         if turns < len(line.kinds):
             return
         self._turns_lost[leaf] = 0
-        for shape in islice(self._unsettled(line.shapes), MOST_ASKED):
-            self._has_room(shape)
-        hopeless = [kind for kind in line.kinds.values() if kind.shape in roomless and kind.shape]
-        if not self._equal_rights:
-            below_holds = min([hold.job.spec.priority for hold in leaf.holds], default=FOREVER)
-            harmless = min(below_holds, evicts_above(self._state, leaf))
-            hopeless = [kind for kind in hopeless if kind.priority <= (harmless if kind.may_preempt else below_holds)]
-        line.refused.update(hopeless)
+        state.effort += len(line.kinds) // TURN_COST
+        kinds = list(line.kinds.values()) if self._equal_rights else self._harmless(leaf)
+        if state.ranked_queues:
+            kinds = self._refuse(leaf, kinds, despite_holds=True)
+            if state.ranks_across_leaves:
+                return
+            entitled = {each for each in _requests(kinds) if may_be_within(state, leaf, each)}
+            kinds = [kind for kind in kinds if kind.requests not in entitled]
+        self._refuse(leaf, kinds, despite_holds=False)
 
-    def _unsettled(self, shapes: Iterable[Shape | None]) -> Iterator[Shape | None]:
-        return filterfalse(self._roomless.__contains__, shapes)
-
-    def _has_room(self, shape: Shape | None) -> bool:
+    def _harmless(self, leaf: Queue) -> list[Kind]:
+        """The kinds that can neither take over one of the leaf's holds, nor evict."""
         state = self._state
-        assert shape
-        if self._roomy.get(shape) == state.serial:
+        below_holds = min([hold.job.spec.priority for hold in leaf.holds], default=FOREVER)
+        below_tasks = min(below_holds, preempts_above(state, leaf))
+        kinds = [k for k in leaf.line.kinds.values() if k.priority <= (below_tasks if k.may_preempt else below_holds)]
+        if not levels(state, leaf):
+            return kinds
+        claiming = {each for each in _requests(kinds) if has_headroom(leaf, each)}
+        return [kind for kind in kinds if not (kind.may_preempt and kind.requests in claiming)]
+
+    def _refuse(self, leaf: Queue, kinds: list[Kind], *, despite_holds: bool) -> list[Kind]:
+        """Returns those that may have room."""
+        unmet, refused, rest = self._unmet[despite_holds], self._refused.setdefault(leaf, []), []
+        asked = 0
+        for kind in kinds:
+            for need in kind.needs:
+                if need not in unmet and ((asked := asked + 1) > MOST_ASKED or self._is_met(need, despite_holds)):
+                    rest.append(kind)
+                    break
+            else:
+                if kind.needs and kind not in leaf.line.refused:
+                    leaf.line.refused.add(kind)
+                    refused.append(kind)
+        return rest
+
+    def _is_met(self, need: Need, despite_holds: bool = False) -> bool:
+        state = self._state
+        if self._met.get(need) == state.serial:
             return True
         state.effort += 1
-        if state.finder.has_room(shape, state.now, despite_holds=self._despite_holds):
-            self._roomy[shape] = state.serial
-            return True
-        self._roomless.add(shape)
-        return False
+        if isinstance(need, Shape):
+            met = state.finder.has_room(need, state.now, despite_holds=despite_holds)
+        else:
+            met = state.finder.may_seat(*need, state.now, despite_holds=despite_holds)
+        if not met:
+            self._unmet[despite_holds].add(need)
+        elif not despite_holds:
+            self._met[need] = state.serial
+        return met
+
+
+def _requests(kinds: list[Kind]) -> set[tuple[Amounts, ...]]:
+    return {kind.requests for kind in kinds}

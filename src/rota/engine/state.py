@@ -130,6 +130,11 @@ class State:
         return config.reclaim_to != "guarantee" or config.priority_scope != "queue"
 
     @property
+    def ranks_across_leaves(self) -> bool:
+        """Whether priority alone could do so (O2)."""
+        return self.tree.has_offsets or (self.ranked_jobs and self.config.priority_scope != "queue")
+
+    @property
     def contested(self) -> bool:
         """Whether one queue's usage can give another a right to room."""
         return self.tree.has_guarantees or self.config.reclaim_to == "fair_share"

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rota.engine.queues.entitlements import within_entitlement
+from rota.engine.queues.entitlements import may_be_within, within_entitlement
 from rota.engine.queues.order import priority_seen
 from rota.engine.work.holds import Hold
-from rota.engine.work.jobs import JobState
 from rota.engine.work.units import Unit
 
 if TYPE_CHECKING:
@@ -38,9 +37,12 @@ class Precedence:
         return binds
 
 
-def respects_every_hold(state: State, job: JobState) -> bool:
+def respects_every_hold(state: State, unit: Unit) -> bool:
+    job = unit.job
+    if job.hold or unit.daemon or state.ranks_across_leaves:
+        return False
     outranked = [hold for hold in job.queue.holds if hold.job.spec.priority < job.spec.priority]
-    return not (job.hold or outranked or state.ranked_queues)
+    return not (outranked or (state.contested and may_be_within(state, job.queue, [unit.request])))
 
 
 def outranks(state: State, unit: Unit, held: Unit) -> bool:

@@ -11,12 +11,11 @@ from rota.engine.placing.layouts import Candidates, layouts, packing_orders
 from rota.engine.placing.precedence import Precedence, respects_every_hold
 from rota.engine.placing.trial import Trial
 from rota.engine.room.nodes import NodeState
-from rota.engine.room.shapes import Shape
 from rota.engine.room.timeline import Binds
 from rota.engine.work import ledger
 from rota.engine.work.claims import displace, drop_hold
 from rota.engine.work.holds import Layout
-from rota.engine.work.jobs import Group, JobState, Run
+from rota.engine.work.jobs import Group, Run
 from rota.engine.work.lining import keeps_its_place, requeue
 from rota.engine.work.units import Unit
 from rota.model.decisions import Start
@@ -31,7 +30,7 @@ def try_start(state: State, unit: Unit) -> bool:
         # Most starts are of one task, on the best node.
         group = unit.parts[0][0]
         shape = group.shape
-        if state.finder.was_just_full(shape) and not _has_room(state, job, shape):
+        if state.finder.was_just_full(shape) and not _may_find_room(state, unit):
             return False
         if (node := state.index.best(shape)) is None:
             return False
@@ -46,6 +45,8 @@ def try_start(state: State, unit: Unit) -> bool:
             return True
         if len(state.index.nodes) == 1:
             return False
+    elif state.holds and not (state.has_free(unit.request) and _may_find_room(state, unit)):
+        return False
     fit = Fit(state, unit, state.now)
     return start_within(fit, fit.roomy_nodes)
 
@@ -57,8 +58,12 @@ def start_within(fit: Fit, candidates: Candidates) -> bool:
     return True
 
 
-def _has_room(state: State, job: JobState, shape: Shape) -> bool:
-    return state.finder.has_room(shape, state.now, despite_holds=not respects_every_hold(state, job))
+def _may_find_room(state: State, unit: Unit) -> bool:
+    despite_holds = not respects_every_hold(state, unit)
+    for group, count in unit.parts:
+        if not state.finder.may_seat(group.shape, count, state.now, despite_holds=despite_holds):
+            return False
+    return True
 
 
 def _commit(state: State, unit: Unit, runs: list[Run], binds: Binds) -> None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from rota.engine.placing.obstacles import lacks_only_room
 from rota.engine.queues.queue import Queue
-from rota.engine.room.vectors import Vector
+from rota.engine.room.vectors import Amounts, Vector
 from rota.engine.work.units import Unit
 from rota.model.units import FOREVER, MAX_AMOUNT
 
@@ -44,6 +44,27 @@ def within_entitlement(state: State, side: Sequence[Queue], unit: Unit) -> bool:
     know_entitlements(state)
     queue = guarantor(side, unit)
     return queue is not None and not queue.entitlement.exceeded_by(queue.used + unit.request.vector) & unit.request.mask
+
+
+def may_be_within(state: State, leaf: Queue, requests: Iterable[Amounts]) -> bool:
+    """False where, with any of these requests, a unit of the leaf is `within_entitlement` on no side."""
+    know_entitlements(state)
+    for queue in leaf.lineage[:-1]:
+        due = queue.entitlement
+        for request in requests:
+            if due.mask & request.mask and not due.exceeded_by(queue.used + request.vector) & request.mask:
+                return True
+    return False
+
+
+def has_headroom(leaf: Queue, requests: Iterable[Amounts]) -> bool:
+    """Whether an entitlement of the leaf or above would hold in even one resource, as any reclaiming needs (P2)."""
+    for queue in leaf.lineage[:-1]:
+        due = queue.entitlement
+        for request in requests:
+            if due.mask & request.mask & ~due.exceeded_by(queue.used + request.vector):
+                return True
+    return False
 
 
 def _share_out(state: State) -> None:

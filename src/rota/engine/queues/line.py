@@ -13,7 +13,8 @@ from rota.model.units import FOREVER
 
 if TYPE_CHECKING:
     from rota.engine.queues.accounts import Account
-    from rota.engine.room.shapes import Shape
+    from rota.engine.room.shapes import Need
+    from rota.engine.room.vectors import Amounts
     from rota.engine.work.jobs import JobState
 
 Key = tuple[float, ...]
@@ -27,7 +28,8 @@ class Kind:
     """Jobs that ask for the same, on the same terms. When one cannot start, the others need not be tried."""
 
     signature: Hashable
-    shape: Shape | None  # None for a job that is like no other.
+    needs: tuple[Need, ...]  # One for each unit, without which it cannot start. Empty for a job with a hold.
+    requests: tuple[Amounts, ...]  # Of each unit.
     priority: int
     may_preempt: bool
     jobs: int = 0
@@ -52,12 +54,24 @@ class _Place(NamedTuple):
 
 
 class Line:
-    __slots__ = ("_users", "kinds", "patience", "refused", "review_at", "shapes", "sorted_until", "strands", "unsorted")
+    __slots__ = (
+        "_users",
+        "claimants",
+        "kinds",
+        "needs",
+        "patience",
+        "refused",
+        "review_at",
+        "sorted_until",
+        "strands",
+        "unsorted",
+    )
 
     def __init__(self) -> None:
         self.strands: dict[Account | None, Strand] = {}
         self.kinds: dict[Hashable, Kind] = {}
-        self.shapes: dict[Shape | None, int] = {}  # How many of the kinds have each shape.
+        self.needs: dict[Need, int] = {}  # How many of the kinds have each.
+        self.claimants = 0  # Jobs with a hold, ordinary or firm, which always have their turn.
         self.refused: set[Kind] = set()
         self._users: list[_Place] | None = None  # Under `user-fair`, a heap for the current pass.
         self.unsorted = False
@@ -72,7 +86,9 @@ class Line:
         kind = job.kind = self.kinds.setdefault(kind.signature, kind)
         kind.jobs += 1
         if kind.jobs == 1:
-            self.shapes[kind.shape] = self.shapes.get(kind.shape, 0) + 1
+            self.claimants += not kind.needs
+            for need in kind.needs:
+                self.needs[need] = self.needs.get(need, 0) + 1
         job.key = key
         if self._users is not None and not (self._users and self._users[0].user is job.user_account):
             self._users = None
@@ -93,8 +109,10 @@ class Line:
         if not kind.jobs:
             del self.kinds[kind.signature]
             self.refused.discard(kind)
-            if left := self.shapes.pop(kind.shape) - 1:
-                self.shapes[kind.shape] = left
+            self.claimants -= not kind.needs
+            for need in kind.needs:
+                if left := self.needs.pop(need) - 1:
+                    self.needs[need] = left
         strand = self.strands[job.user_account]
         jobs = strand.jobs
         place = 0 if jobs[0] is job else bisect_left(jobs, job.key, key=_by_key)

@@ -67,10 +67,24 @@ class Shape:
         # How far into the log of openings it is known to fit nowhere: beside every hold, and ignoring them all.
         self.seen = [-1, -1]
 
+    def asks_no_more_than(self, other: Shape) -> bool:
+        """If so, this shape has at least as many seats as the other, on any node and beside any holds."""
+        if other.limit is not None and (self.limit is None or self.limit > other.limit):
+            return False
+        return self.eligibility is other.eligibility and self.request.fit_in(other.request.vector)
+
     def end(self, start: Millis) -> Millis:
         if self.limit is None or (end := start + (self.limit or 1)) > FOREVER:
             return FOREVER
         return end
+
+
+Need = Shape | tuple[Shape, int]
+"""Room for one task, or for so many at once. Every round looks each need up, and a bare shape is quicker to hash."""
+
+
+def need_for(shape: Shape, count: int) -> Need:
+    return shape if count == 1 else (shape, count)
 
 
 class Shapes:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from rota.engine.queues.line import Kind
 from rota.engine.queues.order import job_key
+from rota.engine.room.shapes import Need, need_for
 from rota.engine.work.claims import drop_hold
 from rota.engine.work.jobs import JobState
-from rota.engine.work.units import next_units
+from rota.engine.work.units import Unit, next_units
 
 if TYPE_CHECKING:
     from rota.engine.state import State
@@ -31,7 +32,7 @@ def requeue(state: State, job: JobState) -> None:
         if all(unit.daemon for unit in offered):
             return
     queue = job.queue
-    if not queue.line.add(job, job_key(state, job), _kind(job)) or queue not in state.waiting_queues:
+    if not queue.line.add(job, job_key(state, job), _kind(state, job)) or queue not in state.waiting_queues:
         state.look_again = True
     state.waiting_queues[queue] = None
 
@@ -59,14 +60,26 @@ def _backs_off(state: State, job: JobState) -> bool:
     return True
 
 
-def _kind(job: JobState) -> Kind:
-    unit, spec = job.units[0], job.spec
+def _kind(state: State, job: JobState) -> Kind:
+    units, spec = job.units, job.spec
+    if job.hold or job.firm:
+        return Kind(job, (), (), spec.priority, spec.may_preempt)
+    if job.memory or len(units) > 1 or (job.runs and not job.plain):  # It is like no other.
+        needs, requests = tuple([_greatest_need(state, unit) for unit in units]), tuple([u.request for u in units])
+        return Kind(job, needs, requests, max(spec.priority, *(unit.priority for unit in units)), spec.may_preempt)
+    unit = units[0]
     group, count = unit.parts[0]
-    if job.hold or job.memory or job.firm or len(job.units) > 1 or (job.runs and not job.plain):
-        return Kind(job, None, spec.priority, spec.may_preempt)
-    parts: object = (group.shape, count, group.evictable)
-    if not job.plain:
+    if job.plain:
+        need = need_for(group.shape, count)
+        parts: object = need, group.evictable
+    else:
+        need = _greatest_need(state, unit)
         parts = (spec.same, *((g.shape, n, g.evictable, g.spec.one_per_node) for g, n in unit.parts))
     limits = (job.ceilings, job.counted) if job.ceilings else None
     signature = (parts, spec.priority, unit.priority, spec.may_preempt, limits)
-    return Kind(signature, group.shape, max(spec.priority, unit.priority), spec.may_preempt)
+    return Kind(signature, (need,), (unit.request,), max(spec.priority, unit.priority), spec.may_preempt)
+
+
+def _greatest_need(state: State, unit: Unit) -> Need:
+    group, count = max(unit.parts, key=lambda part: state.tree.scale.share(part[0].shape.request.vector * part[1]))
+    return need_for(group.shape, count)
