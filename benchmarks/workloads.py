@@ -120,6 +120,23 @@ def hopeless(scale: float) -> Scenario:
     }
 
 
+def small_gangs(scale: float) -> Scenario:
+    """`backlog` with time limits, in which each waiting job is a gang, and few gangs are alike. 200 tasks end."""
+    below, scenario = _generator(5), backlog(scale)
+    for job in scenario["jobs"]:
+        job["tasks"][0]["time_limit"] = 3600 + 600 * below(24)
+        job["gang"] = job["at"] > 0
+    return scenario | {"until": 201}
+
+
+def priorities(scale: float) -> Scenario:
+    """`backlog` with three priorities, so that thousands of waiting tasks preempt at once."""
+    scenario = backlog(scale)
+    for number, job in enumerate(scenario["jobs"]):
+        job["priority"] = number % 3
+    return scenario | {"until": 60}
+
+
 def gang_claims(scale: float) -> Scenario:
     """Three gangs of 512 tasks reclaim room under their parent's `max` from 8,000 small tasks."""
     teams = {"a": {}, "b": {"guaranteed": {"cpu": int(4000 * scale)}, "preempt_after": 0}}

@@ -12,6 +12,7 @@ import pytest
 from rota import testing
 from tests.cases.audit import audit
 from tests.engine import sparing
+from tests.engine.forgetting import simulate_with_second_thoughts
 from tests.engine.histories import History
 from tests.engine.watching import watch
 from tests.support.needs import REPOSITORY
@@ -24,6 +25,7 @@ AFTER_A_MINIMUM = (4182, 5834, 9211)  # A job's second claim comes up before tha
 LOWERED_MAX_JOBS = (5298, 6671, 7123)  # Before a task is moved, or while it is.
 NEEDLESS_CLAIM = (5740,)  # A victim gives a claim on another queue, whose victim is then spared.
 RING_OF_HOLDS = (3235,)  # Each of three holds gives way to the next.
+OWN_TASKS_GONE = (309, 313)  # A job fits no node while its own tasks run, and then they end.
 UPHEAVALS = ("node_changes", "config_changes", "cancels", "drains")
 CONTEST = ("guarantees", "priorities")
 CROWDED = 4  # One seed in this many is run again with more tasks than a victim search can try every set of.
@@ -158,6 +160,16 @@ def test_a_promised_start_is_kept(seeds):
     # A hold gives way to each of these (H4).
     stronger = [*CONTEST, "offsets", "fair_share", "bookings", "daemons"]
     each(seeds, check, always=["time_limits"], never=[*UPHEAVALS, *stronger])
+
+
+@pytest.mark.parametrize("seeds", [*SEED_BATCHES, OWN_TASKS_GONE], ids=str)
+def test_no_shortcut_hides_a_start_a_hold_or_an_eviction(seeds):
+    def check(history):
+        simulate_with_second_thoughts(history.scenario)
+
+    # A shuffle waits on purpose for a round that decides nothing.
+    each(seeds, check, never=["shuffle"])
+    each(seeds[::CROWDED], check, always=["crowds", "gangs", "time_limits"], never=["shuffle"])
 
 
 def digest():

@@ -37,14 +37,17 @@ def too_low_a_max(unit: Unit) -> Ceiling | None:
 def could_ever_fit(state: State, unit: Unit) -> bool:
     """Whether the nodes could hold the unit if they were empty (A4)."""
     index, job = state.index, unit.job
-    if job.plain:
+    beside_its_own = not job.plain and (job.spec.same is not None or any(g.spec.one_per_node for g, _ in unit.parts))
+    if len(unit.parts) == 1 and not beside_its_own:
         shape = unit.parts[0][0].shape
         if shape.judged != index.version:
             shape.judged, shape.most = index.version, index.seats_when_empty(shape)
         return unit.size <= shape.most
-    if unit.judged != index.version or job.runs:
+    # Where its running tasks narrow its choice, the answer is good only for as long as they run.
+    fleeting = beside_its_own and bool(job.runs or job.firm)
+    if unit.judged != index.version or fleeting:
         found = layouts(state, unit, lambda group: index.pool(group.shape).in_order(), _seats_when_empty)
-        unit.judged, unit.could_fit = index.version, next(found, None) is not None
+        unit.judged, unit.could_fit = -1 if fleeting else index.version, next(found, None) is not None
     return unit.could_fit
 
 
