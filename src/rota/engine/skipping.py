@@ -21,8 +21,7 @@ class Skipper:
     def __init__(self, state: State) -> None:
         self._state = state
         self._equal_rights = not (state.ranked_queues or state.ranked_jobs or state.particular)
-        self._unmet: tuple[set[Need], set[Need]] = set(), set()  # Beside every hold, and despite them.
-        self._met: dict[Need, int] = {}  # Beside every hold, with the state's serial at the time.
+        self._unmet: dict[tuple[Queue | None, bool], set[Need]] = {}
         self._turns_lost: dict[Queue, int] = {}
         self._refused: dict[Queue, list[Kind]] = {}
 
@@ -33,7 +32,7 @@ class Skipper:
         """Call after an eviction or a displaced hold, which can give room or a claim to a job that had neither."""
         for leaf, kinds in self._refused.items():
             leaf.line.refused.difference_update(kinds)
-        self._refused, self._unmet = {}, (set(), set())
+        self._refused, self._unmet = {}, {}
 
     def is_dormant(self, leaf: Queue) -> bool:
         """Whether no job of the leaf needs a turn: its holds are all taken and not yet due, and nothing else fits."""
@@ -43,8 +42,14 @@ class Skipper:
         for hold in leaf.holds:
             if (hold.start is not None and hold.start <= state.now) or len(hold.job.units) > 1 or hold.job.firm:
                 return False
-        unsettled = filterfalse(self._unmet[False].__contains__, line.needs)
-        return len(line.needs) <= MOST_ASKED and not any(map(self._is_met, unsettled))
+        if len(line.needs) > MOST_ASKED:
+            return False
+        unmet = self._unmet_in(leaf, despite_holds=False)
+        for need in filterfalse(unmet.__contains__, line.needs):
+            if self._is_met(need, leaf, despite_holds=False):
+                return False
+            unmet.add(need)
+        return True
 
     def refuse_the_hopeless(self, leaf: Queue) -> None:
         """Call when a job has had its turn in a leaf with no hold to spare."""
@@ -77,33 +82,35 @@ class Skipper:
 
     def _refuse(self, leaf: Queue, kinds: list[Kind], *, despite_holds: bool) -> list[Kind]:
         """Returns those that may have room."""
-        unmet, refused, rest = self._unmet[despite_holds], self._refused.setdefault(leaf, []), []
+        unmet, refused, rest = self._unmet_in(leaf, despite_holds), self._refused.setdefault(leaf, []), []
         asked = 0
         for kind in kinds:
             for need in kind.needs:
-                if need not in unmet and ((asked := asked + 1) > MOST_ASKED or self._is_met(need, despite_holds)):
-                    rest.append(kind)
-                    break
+                if need not in unmet:
+                    if (asked := asked + 1) > MOST_ASKED or self._is_met(need, leaf, despite_holds):
+                        rest.append(kind)
+                        break
+                    unmet.add(need)
             else:
                 if kind.needs and kind not in leaf.line.refused:
                     leaf.line.refused.add(kind)
                     refused.append(kind)
         return rest
 
-    def _is_met(self, need: Need, despite_holds: bool = False) -> bool:
+    def _unmet_in(self, leaf: Queue, despite_holds: bool) -> set[Need]:
+        """Leaves with no limit share what they find."""
+        return self._unmet.setdefault((leaf if leaf.limited else None, despite_holds), set())
+
+    def _is_met(self, need: Need, leaf: Queue, despite_holds: bool) -> bool:
         state = self._state
-        if self._met.get(need) == state.serial:
-            return True
         state.effort += 1
+        if leaf.limited:
+            for queue in leaf.lineage:
+                if queue.ceiling and not queue.ceiling.has_room(need, state.now, despite_holds=despite_holds):
+                    return False
         if isinstance(need, Shape):
-            met = state.finder.has_room(need, state.now, despite_holds=despite_holds)
-        else:
-            met = state.finder.may_seat(*need, state.now, despite_holds=despite_holds)
-        if not met:
-            self._unmet[despite_holds].add(need)
-        elif not despite_holds:
-            self._met[need] = state.serial
-        return met
+            return state.finder.has_room(need, state.now, despite_holds=despite_holds)
+        return state.finder.may_meet(need, state.now, despite_holds=despite_holds)
 
 
 def _requests(kinds: list[Kind]) -> set[tuple[Amounts, ...]]:

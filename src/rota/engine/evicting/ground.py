@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
-from rota.engine.evicting.hopes import Census
 from rota.engine.evicting.takings import Takings
 from rota.engine.placing.fit import Fit
 from rota.engine.placing.layouts import layouts
 from rota.engine.placing.precedence import firm_only
 from rota.engine.queues.ceilings import Ceiling
 from rota.engine.room.nodes import NodeState
-from rota.engine.room.timeline import Binds, freed_by
+from rota.engine.room.timeline import freed_by
 from rota.engine.room.vectors import Mask, Vector
 from rota.engine.work.holds import Layout, Parts, total_of
 from rota.engine.work.jobs import Group, Run
-from rota.engine.work.stopping import stands_together
 from rota.model.units import Millis
 
 
@@ -35,6 +32,7 @@ class Ground:
                 self.full[ceiling] = fit.room_under(ceiling, evicting=True)
                 self.lacks_under_max |= lacking
         self._pools = {group: self.state.index.pool(group.shape).nodes for group, _ in self.unit.parts}
+        self.hopeful: Collection[NodeState] | None = nodes  # Where known, the only nodes on which victims could help.
         self._lacks: dict[NodeState, Mask] = {}
         self._spare: dict[Group, list[NodeState]] = {}
 
@@ -114,58 +112,6 @@ class Ground:
         lacks = self.lacks(node)
         return [run for run in node.runs if run.ends_by > self.fit.start and self.rule.may_take(run, lacks)]
 
-    def seats_at_best(self, node: NodeState, group: Group, binds: Binds) -> int:
-        """No set of victims gives more seats than this, until something on the node or a binding hold changes."""
-        if not self.is_usable(node, group):
-            return 0
-        rule, request, start = self.rule, group.shape.request, self.fit.start
-        leaves, wanted = rule.leaves(), [(run, run.job) for run in node.runs if run.ends_by > start]
-        self.state.effort += 1
-        if not request.fit_in(
-            node.room_at(start) + sum([r.shape.request.vector for r, j in wanted if j.queue in leaves])
-        ):
-            return 0
-        lacks = request.mask if self.unit.size > 1 or self.full else node.lacks(group.shape, 1, start, firm_only)
-        victims = [
-            run
-            for run, job in wanted
-            if rule.may_take(run, lacks if self.unit.size == 1 and not self.full else 0)
-            or (job.queue in leaves and stands_together(self.state, job) and rule.shield(run) is None)
-        ]
-        return node.seats(group.shape, start, binds, victims)
-
-    def is_hopeless(self) -> bool:
-        """Whether the census that an earlier search left shows too few seats."""
-        return self._consult_censuses(begin=False)
-
-    def leave_a_census(self) -> None:
-        """Counting every node is dear, so it begins only once a search has failed."""
-        self._consult_censuses(begin=True)
-
-    def _consult_censuses(self, *, begin: bool) -> bool:
-        if self.rule.key is None or self.nodes is not None:
-            return False
-        state = self.state
-        lasting = firm_only if self.fit.pieces is None else self.fit.binds
-        for group, count in self.unit.parts:
-            key = self.rule.key, group.shape, self.unit.size > 1 or bool(self.full), state.index.version
-            census = state.hopes.known(key, state.now) or (state.hopes.begin(key) if begin else None)
-            if census is None:
-                continue
-            census.update(state.index, self._pools[group].keys, partial(self.seats_at_best, group=group, binds=lasting))
-            census.expires = min(census.expires, self.rule.shields_end)
-            state.wake_at(census.expires)
-            if not self._could_seat(census, group, count):
-                return True
-        return False
-
-    def _could_seat(self, census: Census, group: Group, count: int) -> bool:
-        """Ordinary holds move all the time, so a census leaves them out, and a node with one is counted again."""
-        for node, seats in census.seats.items():
-            if (count := count - (self.seats_at_best(node, group, self.fit.binds) if node.claims else seats)) <= 0:
-                return True
-        return False
-
     def _clearing(self, group: Group) -> Iterator[NodeState]:
         state, shape, start = self.state, group.shape, self.fit.start
         if not state.index.timed:
@@ -178,7 +124,10 @@ class Ground:
             ending = node.ending and shape.request.fit_in(node.room_at(start))
             return node.seats(shape, start, binds) if ending else 0
 
-        census.update(state.index, state.index.timed_nodes, seats)
+        def vacant_by_then() -> list[NodeState]:
+            return [each[2] for each in takewhile(lambda each: each[0] <= start, state.index.vacancies(shape.request))]
+
+        census.update(state.index, vacant_by_then, seats)
         yield from list(census.seats)
 
 

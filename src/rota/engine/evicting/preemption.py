@@ -76,7 +76,7 @@ class Preemption(Rule):
         self.barred = evicted_before(unit)
         self._preempts = unit.priority > preempts_above(state, self.leaf)
         self._claims: list[tuple[Level, Queue, Mask]] = []
-        self._leaves: dict[Queue, None] | None = None
+        self._leaves: dict[Mask, dict[Queue, None]] = {}
         nearer: Vector = self.leaf.used if self._preempts else 0
         freed: dict[Queue, Vector] = {self.leaf: nearer}  # The most that could be taken inside each of its queues.
         for level in levels(state, self.leaf):
@@ -92,11 +92,15 @@ class Preemption(Rule):
             self.key = (claims, state.tree.version, (self.leaf, unit.priority, self._preempts) if ranked else None)
 
     def leaves(self) -> Collection[Queue]:
-        if self._leaves is None:
-            self._leaves = {self.leaf: None} if self._preempts else {}
-            for level, _, _ in self._claims:
-                self._leaves.update(dict.fromkeys(level.donors))
-        return self._leaves
+        return self.leaves_for(0)
+
+    def leaves_for(self, lacks: Mask) -> Collection[Queue]:
+        if (leaves := self._leaves.get(lacks)) is None:
+            leaves = self._leaves[lacks] = {self.leaf: None} if self._preempts else {}
+            for level, queue, holds in self._claims:
+                if not queue.entitlement.mask & lacks & ~holds:
+                    leaves.update(dict.fromkeys(level.donors))
+        return leaves
 
     def priority_bar(self, leaf: Queue) -> int:
         return self.unit.priority if leaf is self.leaf else FOREVER

@@ -39,6 +39,10 @@ class Rule:
         """Those whose tasks are worth looking at."""
         return [queue for queue in self.state.tree.queues.values() if queue.exposed and not queue.shields_tasks]
 
+    def leaves_for(self, lacks: Mask) -> Collection[Queue]:
+        """Those that may give anything on a node where the claimant lacks at least these resources."""
+        return self.leaves()
+
     def priority_bar(self, leaf: Queue) -> int:
         """No task of this priority or more is taken from the leaf."""
         return FOREVER

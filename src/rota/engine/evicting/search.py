@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from rota.engine.evicting.bounds import has_hope, leave_a_census
 from rota.engine.evicting.candidates import Candidates
 from rota.engine.evicting.ground import Ground
 from rota.engine.evicting.rule import Rule
@@ -31,11 +32,11 @@ class Found(NamedTuple):
 def find_victims(fit: Fit, rule: Rule, nodes: Collection[NodeState] | None = None) -> Pausable[Found | None]:
     """There may be no victims, where the tasks that are already stopping free enough."""
     ground = Ground(fit, Takings(rule), nodes)
-    if any(ceiling.holder for ceiling in ground.full) or ground.is_hopeless():
+    if any(ceiling.holder for ceiling in ground.full) or not has_hope(ground):
         return None
     found = yield from _Search(ground).run()
     if found is None:
-        ground.leave_a_census()
+        leave_a_census(ground)
     return found
 
 

@@ -11,6 +11,7 @@ from rota.engine.placing.layouts import Candidates, layouts, packing_orders
 from rota.engine.placing.precedence import Precedence, respects_every_hold
 from rota.engine.placing.trial import Trial
 from rota.engine.room.nodes import NodeState
+from rota.engine.room.shapes import need_for
 from rota.engine.room.timeline import Binds
 from rota.engine.work import ledger
 from rota.engine.work.claims import displace, drop_hold
@@ -45,7 +46,7 @@ def try_start(state: State, unit: Unit) -> bool:
             return True
         if len(state.index.nodes) == 1:
             return False
-    elif state.holds and not (state.has_free(unit.request) and _may_find_room(state, unit)):
+    elif unit.size > 1 and not (state.has_free(unit.request) and _may_find_room(state, unit)):
         return False
     fit = Fit(state, unit, state.now)
     return start_within(fit, fit.roomy_nodes)
@@ -61,7 +62,8 @@ def start_within(fit: Fit, candidates: Candidates) -> bool:
 def _may_find_room(state: State, unit: Unit) -> bool:
     despite_holds = not respects_every_hold(state, unit)
     for group, count in unit.parts:
-        if not state.finder.may_seat(group.shape, count, state.now, despite_holds=despite_holds):
+        need = need_for(group.shape, count, unit.job.spec.same)
+        if not state.finder.may_meet(need, state.now, despite_holds=despite_holds):
             return False
     return True
 

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from rota.engine.room.timeline import Track
+from rota.engine.room.shapes import Need, Shape
+from rota.engine.room.timeline import Track, every_hold
 from rota.engine.room.vectors import Amounts, Lanes, Mask, Vector
 from rota.model.config import EVERYONE, Limit, Quota
-from rota.model.units import Resources
+from rota.model.units import Millis, Resources
 
 
 class Holder(NamedTuple):
@@ -40,6 +41,14 @@ class Ceiling(Track):
 
     def lacks(self, request: Amounts, room: Vector) -> Mask:
         return request.lacking_in(room) & self.limit.mask
+
+    def has_room(self, need: Need, now: Millis, *, despite_holds: bool) -> bool:
+        shape, size = (need, 1) if isinstance(need, Shape) else (need.shape, need.size)
+        request, others = shape.request, shape.request.vector * (size - 1)
+        if self.lacks(request, self.room - others):
+            return False
+        claims = self.claims_during(now, shape.end(now), every_hold) if self.claims and not despite_holds else ()
+        return not claims or not any([self.lacks(request, room - others) for _, room in self.low_points(now, claims)])
 
     def admits_a_job(self) -> bool:
         return self.max_jobs is None or self.jobs < self.max_jobs

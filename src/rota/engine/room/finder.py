@@ -1,10 +1,11 @@
 """Whether a task has room anywhere. After a no, only the nodes that have opened since are looked at."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rota.engine.room.index import FEW, NodeIndex
 from rota.engine.room.nodes import NodeState
-from rota.engine.room.shapes import Shape
+from rota.engine.room.shapes import Batch, Need, Shape
 from rota.engine.room.timeline import every_hold
 from rota.engine.room.vectors import Amounts
 from rota.model.units import FOREVER, Millis
@@ -17,8 +18,15 @@ class _Shortfall:
     """How many seats a shape had, when they were too few. No shape that asks more has more."""
 
     shape: Shape
+    same: str | None
     seats: int
     counted_at: int  # In the log of openings.
+
+    def speaks_for(self, shape: Shape, same: str | None) -> bool:
+        return self.same in (None, same) and self.shape.asks_no_more_than(shape)
+
+    def replaces(self, other: "_Shortfall") -> bool:
+        return other.seats == FOREVER or (self.seats <= other.seats and self.speaks_for(other.shape, other.same))
 
 
 class RoomFinder:
@@ -26,6 +34,7 @@ class RoomFinder:
         self._index = index
         self._too_long: dict[tuple[NodeState, Amounts], Millis] = {}  # The shortest limit that a hold has refused.
         self._too_long_at = 0
+        self._last_with_room: NodeState | None = None
         self._shortfalls: tuple[list[_Shortfall], list[_Shortfall]] = [], []  # Beside every hold, and despite them.
 
     def was_just_full(self, shape: Shape) -> bool:
@@ -41,7 +50,7 @@ class RoomFinder:
         pool = (shape.eligibility.pool or index.pool(shape)).nodes
         opened = pool if len(pool) <= 1 else index.opened_since(seen)
         probe, mask = shape.request.probe, shape.request.mask
-        for node in index.ranked(shape) if opened is None else opened:
+        for node in self._likeliest_first(shape) if opened is None else opened:
             if (node.room + probe) & mask != mask or node not in pool or (node.shares and not node.has_room(shape)):
                 continue
             if despite_holds or not node.claims:
@@ -52,33 +61,45 @@ class RoomFinder:
         shape.seen[despite_holds] = end
         return False
 
-    def may_seat(self, shape: Shape, count: int, now: Millis, *, despite_holds: bool) -> bool:
-        """False if there is no room for so many at once. A few small shapes are counted, and speak for the others."""
-        if count == 1:
-            return self.has_room(shape, now, despite_holds=despite_holds)
+    def may_meet(self, need: Need, now: Millis, *, despite_holds: bool) -> bool:
+        """For a batch, only a no is sure. A few small shapes are counted, and speak for all that ask more."""
+        if isinstance(need, Shape):
+            return self.has_room(need, now, despite_holds=despite_holds)
+        shape, size, same = need
         shortfalls, end = self._shortfalls[despite_holds], self._index.openings.end
         for known in shortfalls:
-            if known.seats < count and known.shape.asks_no_more_than(shape):
+            if known.seats < size and known.speaks_for(shape, same):
                 if known.counted_at != end:
-                    known.seats, known.counted_at = self._seats(known.shape, count, now, despite_holds), end
-                if known.seats < count:
+                    known.seats = self._seats(Batch(known.shape, size, known.same), now, despite_holds)
+                    known.counted_at = end
+                if known.seats < size:
                     return False
-        if (seats := self._seats(shape, count, now, despite_holds)) >= count:
+        found = _Shortfall(shape, same, self._seats(need, now, despite_holds), end)
+        if found.seats >= size:
             return True
-        kept = [known for known in shortfalls if not _is_outdone(known, shape, seats)]
-        shortfalls[:] = [_Shortfall(shape, seats, end), *kept[: SHORTFALLS_KEPT - 1]]
+        shortfalls[:] = [found, *(known for known in shortfalls if not found.replaces(known))][:SHORTFALLS_KEPT]
         return False
 
-    def _seats(self, shape: Shape, wanted: int, now: Millis, despite_holds: bool) -> int:
-        """`FOREVER` if there are as many as are wanted, since the count stops there."""
+    def _seats(self, batch: Batch, now: Millis, despite_holds: bool) -> int:
+        """In the roomiest domain. `FOREVER` if there are enough for the batch, since the count stops there."""
+        shape, size, same = batch
         if not self.has_room(shape, now, despite_holds=despite_holds):
             return 0
-        seats = 0
+        seats: dict[str | None, int] = {}
         for node in self._index.ranked(shape):
-            seats += node.seats(shape, now, every_hold) if node.claims and not despite_holds else node.seats_now(shape)
-            if seats >= wanted:
+            here = node.seats(shape, now, every_hold) if node.claims and not despite_holds else node.seats_now(shape)
+            domain = None if same is None else node.spec.labels.get(same)
+            seats[domain] = seats.get(domain, 0) + here
+            if seats[domain] >= size:
                 return FOREVER
-        return seats
+        return max(seats.values(), default=0)
+
+    def _likeliest_first(self, shape: Shape) -> Iterator[NodeState]:
+        if self._last_with_room:
+            yield self._last_with_room
+        for node in self._index.ranked(shape):
+            self._last_with_room = node
+            yield node
 
     def _delays_no_hold(self, node: NodeState, shape: Shape, now: Millis) -> bool:
         """Until room opens, a task that was too long for the gap before a hold rules out the longer ones like it."""
@@ -91,7 +112,3 @@ class RoomFinder:
             return True
         self._too_long[node, shape.request] = limit
         return False
-
-
-def _is_outdone(known: _Shortfall, shape: Shape, seats: int) -> bool:
-    return known.seats == FOREVER or (seats <= known.seats and shape.asks_no_more_than(known.shape))

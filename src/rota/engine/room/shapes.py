@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakValueDictionary
 
 from rota.engine.room.vectors import Amounts, Lanes
@@ -79,12 +79,20 @@ class Shape:
         return end
 
 
-Need = Shape | tuple[Shape, int]
-"""Room for one task, or for so many at once. Every round looks each need up, and a bare shape is quicker to hash."""
+class Batch(NamedTuple):
+    """Tasks that must start at once, and under a `same` label in one domain."""
+
+    shape: Shape
+    size: int
+    same: str | None
 
 
-def need_for(shape: Shape, count: int) -> Need:
-    return shape if count == 1 else (shape, count)
+Need = Shape | Batch
+"""Room for one task, or for several. Every round looks each need up, and a bare shape is quicker to hash."""
+
+
+def need_for(shape: Shape, count: int, same: str | None) -> Need:
+    return shape if count == 1 else Batch(shape, count, same)
 
 
 class Shapes:

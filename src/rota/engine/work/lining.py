@@ -70,7 +70,7 @@ def _kind(state: State, job: JobState) -> Kind:
     unit = units[0]
     group, count = unit.parts[0]
     if job.plain:
-        need = need_for(group.shape, count)
+        need = need_for(group.shape, count, None)
         parts: object = need, group.evictable
     else:
         need = _greatest_need(state, unit)
@@ -82,4 +82,4 @@ def _kind(state: State, job: JobState) -> Kind:
 
 def _greatest_need(state: State, unit: Unit) -> Need:
     group, count = max(unit.parts, key=lambda part: state.tree.scale.share(part[0].shape.request.vector * part[1]))
-    return need_for(group.shape, count)
+    return need_for(group.shape, count, unit.job.spec.same)
