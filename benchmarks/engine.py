@@ -35,12 +35,14 @@ YUNIKORN = {"uniform": (5089, 305, 10), "mixed": (1169, 557, 10), "preempt": (5.
 """Its starts a second and its MiB, measured on the same kind of machine, and the ratio to reach."""
 YUNIKORN_RELEASE_MS = 10.5
 
+COMPARED = ("uniform", "mixed", "backlog", "preempt")
 HARD_CASES = {
     "fragmented": "a fragmented full cluster, with holds in 100 queues",
     "shapes": "20,000 tasks that all differ in shape",
     "gangs": "200 waiting gangs of 512 tasks",
     "sweep": "one job of 100,000 tasks",
     "hopeless": "a backlog that can never preempt",
+    "small_gangs": "2,000 waiting gangs of 10 tasks, few of them alike",
 }
 MASS_EVICTIONS = {"gang_claims": 3072, "lowered_max": 4000, "rebalance": 4000}
 """With the number of tasks that each must evict."""
@@ -102,9 +104,9 @@ def _rows(bench: _Bench, quick: bool) -> list[Row]:
     rows = [_against_yunikorn(bench, name) for name in ("uniform", "mixed")]
     rows += [_backlog(bench), _against_yunikorn(bench, "preempt")]
     if not quick:
-        rows += [_scaled(bench, name, f"`{name}`", 10) for name in ("uniform", "mixed", "backlog", "preempt")]
+        rows += [_scaled(bench, name, f"`{name}`", 10) for name in COMPARED]
         rows += [_scaled(bench, name, about.capitalize(), 4) for name, about in HARD_CASES.items()]
-    rows.append(_longest_step(bench, "any of these workloads", ["uniform", "mixed", "backlog", "preempt", *HARD_CASES]))
+    rows.append(_longest_step(bench, "any of these workloads", [*COMPARED, *HARD_CASES, "priorities"]))
     assert {name: bench.sliced(name).counts["evictions"] for name in MASS_EVICTIONS} == MASS_EVICTIONS
     return [*rows, _longest_step(bench, "evicting thousands of tasks at once", list(MASS_EVICTIONS)), _kth(bench)]
 

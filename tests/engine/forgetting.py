@@ -29,7 +29,7 @@ def _think_again(engine, now):
     _forget(state)
     with (
         patch.multiple(Skipper, is_dormant=lambda *_: False, refuse_the_hopeless=lambda *_: None),
-        patch.object(RoomFinder, "may_meet", return_value=True),
+        patch.object(RoomFinder, "has_room", return_value=True),
     ):
         decisions = Engine.decide(engine, now)
     return [

@@ -24,6 +24,13 @@ def run_round(state: State) -> Pausable[None]:
         yield from enforce_maxima(state)
     if state.waiting_queues or state.firm_holds or state.daemons or state.booked:
         yield from _settle(state)
+    if state.hooks.act or state.shuffles:
+        yield from _act(state)
+    for listener in state.hooks.round_closed:
+        listener(Cluster(state))
+
+
+def _act(state: State) -> Pausable[None]:
     before = state.moment
     for act in state.hooks.act:
         act(Actor(state))
@@ -31,8 +38,6 @@ def run_round(state: State) -> Pausable[None]:
         yield from shuffle(state)
     if state.moment != before:
         yield from _settle(state)
-    for listener in state.hooks.round_closed:
-        listener(Cluster(state))
 
 
 def _open(state: State) -> None:

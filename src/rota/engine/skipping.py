@@ -1,15 +1,17 @@
 """Spares a pass the turns of jobs that could neither start, nor evict, nor take over a hold."""
 
+from collections.abc import Callable, Hashable
+from functools import partial
 from itertools import filterfalse
 
 from rota.engine.evicting.donors import levels, preempts_above
 from rota.engine.queues.entitlements import has_headroom, may_be_within
 from rota.engine.queues.line import Kind
 from rota.engine.queues.queue import Queue
-from rota.engine.room.shapes import Need, Shape
+from rota.engine.room.shapes import Need
 from rota.engine.room.vectors import Amounts
 from rota.engine.state import State
-from rota.model.units import FOREVER
+from rota.model.units import FOREVER, Millis
 
 TURN_COST = 20  # A job's turn costs about as much as a look at this many kinds.
 MOST_ASKED = 400  # Needs in one look, which cannot be paused.
@@ -21,7 +23,8 @@ class Skipper:
     def __init__(self, state: State) -> None:
         self._state = state
         self._equal_rights = not (state.ranked_queues or state.ranked_jobs or state.particular)
-        self._unmet: dict[tuple[Queue | None, bool], set[Need]] = {}
+        self._unmet: dict[Hashable, set[Need]] = {}
+        self._awake: tuple[Queue, int] | None = None  # The leaf last found to have room, and the serial then.
         self._turns_lost: dict[Queue, int] = {}
         self._refused: dict[Queue, list[Kind]] = {}
 
@@ -42,11 +45,13 @@ class Skipper:
         for hold in leaf.holds:
             if (hold.start is not None and hold.start <= state.now) or len(hold.job.units) > 1 or hold.job.firm:
                 return False
-        if len(line.needs) > MOST_ASKED:
+        if len(line.needs) > MOST_ASKED or self._awake == (leaf, state.serial):
             return False
-        unmet = self._unmet_in(leaf, despite_holds=False)
+        unmet, has_room = self._known(leaf, despite_holds=False)
         for need in filterfalse(unmet.__contains__, line.needs):
-            if self._is_met(need, leaf, despite_holds=False):
+            state.effort += 1
+            if has_room(need, state.now, False):
+                self._awake = leaf, state.serial
                 return False
             unmet.add(need)
         return True
@@ -82,12 +87,12 @@ class Skipper:
 
     def _refuse(self, leaf: Queue, kinds: list[Kind], *, despite_holds: bool) -> list[Kind]:
         """Returns those that may have room."""
-        unmet, refused, rest = self._unmet_in(leaf, despite_holds), self._refused.setdefault(leaf, []), []
-        asked = 0
+        unmet, has_room = self._known(leaf, despite_holds)
+        state, refused, rest, asked = self._state, self._refused.setdefault(leaf, []), [], 0
         for kind in kinds:
             for need in kind.needs:
                 if need not in unmet:
-                    if (asked := asked + 1) > MOST_ASKED or self._is_met(need, leaf, despite_holds):
+                    if (asked := asked + 1) > MOST_ASKED or has_room(need, state.now, despite_holds):
                         rest.append(kind)
                         break
                     unmet.add(need)
@@ -95,22 +100,21 @@ class Skipper:
                 if kind.needs and kind not in leaf.line.refused:
                     leaf.line.refused.add(kind)
                     refused.append(kind)
+        state.effort += min(asked, MOST_ASKED)
         return rest
 
-    def _unmet_in(self, leaf: Queue, despite_holds: bool) -> set[Need]:
-        """Leaves with no limit share what they find."""
-        return self._unmet.setdefault((leaf if leaf.limited else None, despite_holds), set())
-
-    def _is_met(self, need: Need, leaf: Queue, despite_holds: bool) -> bool:
-        state = self._state
-        state.effort += 1
+    def _known(self, leaf: Queue, despite_holds: bool) -> tuple[set[Need], Callable[[Need, Millis, bool], bool]]:
+        """The needs that have no room, and how to ask about others. Leaves with no limit share what they find."""
         if leaf.limited:
-            for queue in leaf.lineage:
-                if queue.ceiling and not queue.ceiling.has_room(need, state.now, despite_holds=despite_holds):
-                    return False
-        if isinstance(need, Shape):
-            return state.finder.has_room(need, state.now, despite_holds=despite_holds)
-        return state.finder.may_meet(need, state.now, despite_holds=despite_holds)
+            return self._unmet.setdefault((leaf, despite_holds), set()), partial(_has_room, self._state, leaf)
+        return self._unmet.setdefault(despite_holds, set()), self._state.finder.has_room
+
+
+def _has_room(state: State, leaf: Queue, need: Need, now: Millis, despite_holds: bool) -> bool:
+    for queue in leaf.lineage:
+        if queue.ceiling and not queue.ceiling.has_room(need, now, despite_holds=despite_holds):
+            return False
+    return state.finder.has_room(need, now, despite_holds=despite_holds)
 
 
 def _requests(kinds: list[Kind]) -> set[tuple[Amounts, ...]]:

@@ -63,7 +63,7 @@ def _may_find_room(state: State, unit: Unit) -> bool:
     despite_holds = not respects_every_hold(state, unit)
     for group, count in unit.parts:
         need = need_for(group.shape, count, unit.job.spec.same)
-        if not state.finder.may_meet(need, state.now, despite_holds=despite_holds):
+        if not state.finder.has_room(need, state.now, despite_holds=despite_holds):
             return False
     return True
 

@@ -39,11 +39,14 @@ class RoomFinder:
 
     def was_just_full(self, shape: Shape) -> bool:
         """Whether so few nodes have opened since the task fitted nowhere that `has_room` is quicker than a table."""
-        return shape.seen[False] >= 0 and self._index.openings.end - shape.seen[False] <= FEW
+        index, seen = self._index, shape.seen[False]
+        return seen >= 0 and index.openings.end - seen <= FEW and len(index.nodes) > 1
 
-    def has_room(self, shape: Shape, now: Millis, *, despite_holds: bool) -> bool:
-        """Each round asks this of every waiting shape, so the tests are written out."""
-        index = self._index
+    def has_room(self, need: Need, now: Millis, despite_holds: bool) -> bool:
+        """For a batch, only a no is sure. Each round asks this of every waiting shape, so the tests are written out."""
+        if not isinstance(need, Shape):
+            return self._may_seat(need, now, despite_holds)
+        index, shape = self._index, need
         seen, end = shape.seen[despite_holds], index.openings.end
         if seen == end:
             return False
@@ -61,11 +64,9 @@ class RoomFinder:
         shape.seen[despite_holds] = end
         return False
 
-    def may_meet(self, need: Need, now: Millis, *, despite_holds: bool) -> bool:
-        """For a batch, only a no is sure. A few small shapes are counted, and speak for all that ask more."""
-        if isinstance(need, Shape):
-            return self.has_room(need, now, despite_holds=despite_holds)
-        shape, size, same = need
+    def _may_seat(self, batch: Batch, now: Millis, despite_holds: bool) -> bool:
+        """A few small shapes are counted, and speak for all that ask more."""
+        shape, size, same = batch
         shortfalls, end = self._shortfalls[despite_holds], self._index.openings.end
         for known in shortfalls:
             if known.seats < size and known.speaks_for(shape, same):
@@ -74,7 +75,7 @@ class RoomFinder:
                     known.counted_at = end
                 if known.seats < size:
                     return False
-        found = _Shortfall(shape, same, self._seats(need, now, despite_holds), end)
+        found = _Shortfall(shape, same, self._seats(batch, now, despite_holds), end)
         if found.seats >= size:
             return True
         shortfalls[:] = [found, *(known for known in shortfalls if not found.replaces(known))][:SHORTFALLS_KEPT]

@@ -31,7 +31,7 @@ class NodeIndex:
         self._pools = Pools(self.nodes)
         self._vacancies: dict[Amounts, Vacancies] = {}  # The least recently used first.
         self._serial = 0
-        self._asked = 0, 0
+        self._asked_since = self._asked_at = 0
         self._opened: dict[NodeState, None] | None = {}
         self._last_logged: NodeState | None = None
         self._favourite: NodeState | None = None
@@ -89,9 +89,10 @@ class NodeIndex:
 
     def opened_since(self, position: int) -> dict[NodeState, None] | None:
         """None if there are more than a few. Many ask the same in a round, so the last answer is kept."""
-        if (position, self.openings.end) != self._asked:
+        if position != self._asked_since or self.openings.end != self._asked_at:
             opened = self.openings.since(position, FEW)
-            self._asked, self._opened = (position, self.openings.end), None if opened is None else dict.fromkeys(opened)
+            self._asked_since, self._asked_at = position, self.openings.end
+            self._opened = None if opened is None else dict.fromkeys(opened)
         return self._opened
 
     def pool(self, shape: Shape) -> Pool:
