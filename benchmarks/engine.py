@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from unittest.mock import patch
@@ -44,8 +45,25 @@ HARD_CASES = {
     "hopeless": "a backlog that can never preempt",
     "small_gangs": "2,000 waiting gangs of 10 tasks, few of them alike",
 }
-MASS_EVICTIONS = {"gang_claims": 3072, "lowered_max": 4000, "rebalance": 4000}
-"""With the number of tasks that each must evict."""
+MASS_EVICTIONS = ("gang_claims", "lowered_max", "rebalance", "priorities")
+
+DONE: dict[str, Callable[[int, int, int, int], bool]] = {
+    "uniform": lambda scale, starts, ends, evictions: starts == 50_000 * scale,
+    "mixed": lambda scale, starts, ends, evictions: starts > 49_000 * scale,
+    "backlog": lambda scale, starts, ends, evictions: starts > ends == RELEASES,
+    "preempt": lambda scale, starts, ends, evictions: starts == evictions == 2000 * scale,
+    "fragmented": lambda scale, starts, ends, evictions: starts == ends == 200,
+    "shapes": lambda scale, starts, ends, evictions: starts > 10_000 * scale,
+    "gangs": lambda scale, starts, ends, evictions: (starts, ends) == (0, 200),
+    "sweep": lambda scale, starts, ends, evictions: starts == ends == 100_000 * scale,
+    "hopeless": lambda scale, starts, ends, evictions: (starts, ends, evictions) == (0, 200, 0),
+    "small_gangs": lambda scale, starts, ends, evictions: starts > 1000 and ends == 200,
+    "priorities": lambda scale, starts, ends, evictions: starts > evictions > 2500,
+    "gang_claims": lambda scale, starts, ends, evictions: evictions == 3072,
+    "lowered_max": lambda scale, starts, ends, evictions: evictions == 4000,
+    "rebalance": lambda scale, starts, ends, evictions: evictions == 4000,
+}
+"""Whether a workload's work was really done."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +71,7 @@ class Result:
     seconds: float
     mebibytes: float
     longest_step: float
-    counts: dict[str, int]  # Of jobs, of starts after t=0, and of evictions.
+    counts: dict[str, int]  # Of jobs, of starts after t=0, of tasks that ran to their end, and of evictions.
 
 
 def measure(quick: bool) -> list[Row]:
@@ -77,11 +95,14 @@ class _Bench:
     def begin_pass(self) -> None:
         self._pass += 1
 
-    def workload(self, name: str, scale: int = 1, until: int | None = None) -> Result:
-        return self.fastest(self._file(name, scale), *([] if until is None else [f"until={until}"]))
+    def workload(self, name: str, scale: int = 1) -> Result:
+        return _checked(name, scale, self.fastest(self._file(name, scale)))
+
+    def beginning(self, name: str, until: int) -> Result:
+        return self.fastest(self._file(name, 1), f"until={until}")
 
     def sliced(self, name: str) -> Result:
-        return min(self._runs(self._file(name, 1), "sliced="), key=lambda run: run.longest_step)
+        return _checked(name, 1, min(self._runs(self._file(name, 1), "sliced="), key=lambda run: run.longest_step))
 
     def fastest(self, file: Path, *options: str) -> Result:
         return min(self._runs(file, *options), key=lambda run: run.seconds)
@@ -100,15 +121,20 @@ class _Bench:
         return runs
 
 
+def _checked(name: str, scale: int, result: Result) -> Result:
+    counts = result.counts
+    assert DONE[name](scale, counts["starts"], counts["ends"], counts["evictions"]), (name, scale, result)
+    return result
+
+
 def _rows(bench: _Bench, quick: bool) -> list[Row]:
     rows = [_against_yunikorn(bench, name) for name in ("uniform", "mixed")]
     rows += [_backlog(bench), _against_yunikorn(bench, "preempt")]
     if not quick:
         rows += [_scaled(bench, name, f"`{name}`", 10) for name in COMPARED]
         rows += [_scaled(bench, name, about.capitalize(), 4) for name, about in HARD_CASES.items()]
-    rows.append(_longest_step(bench, "any of these workloads", [*COMPARED, *HARD_CASES, "priorities"]))
-    assert {name: bench.sliced(name).counts["evictions"] for name in MASS_EVICTIONS} == MASS_EVICTIONS
-    return [*rows, _longest_step(bench, "evicting thousands of tasks at once", list(MASS_EVICTIONS)), _kth(bench)]
+    rows.append(_longest_step(bench, "any of these workloads", [*COMPARED, *HARD_CASES]))
+    return [*rows, _longest_step(bench, "evicting thousands of tasks at once", MASS_EVICTIONS), _kth(bench)]
 
 
 def _against_yunikorn(bench: _Bench, name: str) -> Row:
@@ -116,13 +142,7 @@ def _against_yunikorn(bench: _Bench, name: str) -> Row:
     result = bench.workload(name)
     starts, seconds = result.counts["starts"], result.seconds
     if name == "preempt":
-        seconds -= bench.workload(name, until=0).seconds  # Starting the borrowers is not the measured work.
-    done = {
-        "uniform": starts == 50000,
-        "mixed": starts > 49000,
-        "preempt": starts == result.counts["evictions"] == 2000,
-    }
-    assert done[name], result
+        seconds -= bench.beginning(name, until=0).seconds  # Starting the borrowers is not the measured work.
     ratio = starts / seconds / theirs
     return Row(
         work=f"`{name}`: {starts:,} starts",
@@ -135,8 +155,7 @@ def _against_yunikorn(bench: _Bench, name: str) -> Row:
 
 def _backlog(bench: _Bench) -> Row:
     result = bench.workload("backlog")
-    assert result.counts["starts"] > RELEASES, result
-    each = 1000 * (result.seconds - bench.workload("backlog", until=1).seconds) / RELEASES
+    each = 1000 * (result.seconds - bench.beginning("backlog", until=1).seconds) / RELEASES
     return Row(
         work=f"`backlog`: {RELEASES:,} releases, with 20,000 tasks waiting",
         measured=f"{each:.2f} ms a release, **{YUNIKORN_RELEASE_MS / each:.1f} times**",
@@ -158,7 +177,7 @@ def _scaled(bench: _Bench, name: str, about: str, scale: int) -> Row:
     )
 
 
-def _longest_step(bench: _Bench, about: str, names: list[str]) -> Row:
+def _longest_step(bench: _Bench, about: str, names: Iterable[str]) -> Row:
     longest, name = max((bench.sliced(name).longest_step, name) for name in names)
     return Row(
         work=f"The longest that a round runs without a pause, in {about}",
@@ -200,9 +219,9 @@ def _run(file: str, options: dict[str, str]) -> Result:
         began = time.perf_counter()
         record = simulate(scenario, sink=json_lines(events))
         seconds = time.perf_counter() - began
-    counts = Counter(jobs=len(record.jobs), starts=0, evictions=0)
+    counts = Counter(jobs=len(record.jobs), starts=0, ends=0, evictions=0)
     for run in record.runs:
-        counts.update(starts=run.start > 0, evictions=run.cause is not None)
+        counts.update(starts=run.start > 0, ends=run.ending == "finished", evictions=run.cause is not None)
     return Result(seconds, peak_mebibytes(os.getpid()), longest, dict(counts))
 
 

@@ -14,7 +14,15 @@ from rota.engine.calendar.site import Shielded
 from rota.engine.calendar.steps import Ints, overlapping, span
 from rota.engine.calendar.wording import describe_moment, describe_pieces, list_some
 from rota.model.bookings import Obstacle
-from rota.model.units import SECOND, Millis, describe_amount, describe_duration, format_amount, format_duration
+from rota.model.units import (
+    SECOND,
+    Millis,
+    describe_amount,
+    describe_duration,
+    format_amount,
+    format_duration,
+    multiply,
+)
 
 _MAX_OBSTACLES = 10
 _MAX_CLAIMS = 5_000
@@ -140,7 +148,7 @@ class _Inquiry:
                 taken[DRAIN, names.nodes.values[index]] = Counter()
             elif owner == JOB or owner in ledger.bookings:
                 name = self.shielded[index].job if owner == JOB else ledger.bookings[owner].request.name
-                amounts = {key: amount * count for key, amount in names.resources(shape).items()}
+                amounts = multiply(names.resources(shape), count)
                 taken.setdefault((min(owner, 0), name), Counter()).update(amounts)
         relevant = [key for key in taken if any_resource or taken[key][resource] > 0]
         relevant.sort(key=lambda key: (key[0] != DRAIN, -taken[key][resource]))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rota.model.bookings import Booking, Move, Slot, Spent
 from rota.model.occurrences import occurrences, span_of
-from rota.model.units import Millis
+from rota.model.units import Millis, multiply
 
 _MAX_SPENT = 10_000
 
@@ -55,7 +55,7 @@ def _past_slots(booking: Booking, since: Millis, now: Millis) -> Iterator[Spent]
                     user=booking.request.user,
                     start=slot.start,
                     end=min(slot.end, now),
-                    resources={resource: amount * slot.count for resource, amount in each.items()},
+                    resources=multiply(each, slot.count),
                 )
 
 
