@@ -1,5 +1,6 @@
 """What the engine remembers or skips to save time must hide nothing: a round without it finds no more to do."""
 
+from contextlib import contextmanager
 from unittest.mock import patch
 
 from rota import testing
@@ -7,6 +8,16 @@ from rota.engine.engine import Engine
 from rota.engine.room.finder import RoomFinder
 from rota.engine.skipping import Skipper
 from rota.model.decisions import Evict, Held, Start
+
+
+@contextmanager
+def no_shortcuts():
+    with (
+        patch.multiple(Skipper, is_dormant=lambda *_: False, refuse_the_hopeless=lambda *_: None),
+        patch("rota.engine.placing.starting._may_find_room", lambda *_: True),
+        patch("rota.engine.evicting.search.has_hope", lambda *_: True),
+    ):
+        yield
 
 
 def simulate_with_second_thoughts(scenario):
@@ -27,10 +38,7 @@ def _think_again(engine, now):
     state = engine._state
     holders = {hold.job.id for hold in state.holds}
     _forget(state)
-    with (
-        patch.multiple(Skipper, is_dormant=lambda *_: False, refuse_the_hopeless=lambda *_: None),
-        patch.object(RoomFinder, "has_room", return_value=True),
-    ):
+    with no_shortcuts():
         decisions = Engine.decide(engine, now)
     return [
         each

@@ -4,8 +4,8 @@ import pytest
 
 from rota.formats.config import parse_config
 from rota.model.decisions import Evict
-from rota.model.events import ConfigChanged, JobCancelled, JobSubmitted, NodeSeen
-from rota.model.jobs import Job, TaskGroup
+from rota.model.events import ConfigChanged, JobCancelled, JobSubmitted, NodeSeen, TaskEnded
+from rota.model.jobs import Job, Outcome, TaskGroup
 from rota.model.nodes import Node
 from tests.engine.driving import Lab, amounts, starts
 from tests.engine.watching import watch
@@ -120,3 +120,21 @@ def test_sorting_a_long_line_pauses_and_the_shortest_job_still_goes_first(interr
             lab.engine.handle(0, JobCancelled("unknown"))
     assert pauses >= 3
     assert started == [("j700", "main-0")]
+
+
+def test_a_trickle_of_starts_at_the_front_does_not_keep_a_long_search_from_ending():
+    queues = "a: {}, b: {guaranteed: {cpu: 400}, preempt_after: 0}, first: {guaranteed: {slot: 9}, priority_offset: 1}"
+    nodes = {f"n{number}": {"cpu": 8} for number in range(100)} | {"side": {"slot": 8}}
+    lab = Lab("{grace: 5, queues: {" + queues + "}}", nodes=nodes)
+    lab.submit("full", queue="a", count=800)
+    sweep = Job(id="sweep", queue="first", tasks=(TaskGroup(count=10_000, resources=amounts(slot=1)),))
+    decisions = lab.tell(JobSubmitted(sweep))
+    gang = Job(id="gang", queue="b", min=200, tasks=(TaskGroup(count=200, resources=amounts(cpu=2)),))
+    lab.engine.handle(1000, JobSubmitted(gang))
+    for _ in range(40):
+        for name, task in starts(decisions):
+            lab.engine.handle(1000, TaskEnded(name, task, Outcome.FINISHED))
+        decisions = lab.engine.decide(1000, BUDGET)
+        if evictions := sum(isinstance(each, Evict) for each in decisions):
+            break
+    assert evictions == 400

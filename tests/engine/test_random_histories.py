@@ -12,7 +12,7 @@ import pytest
 from rota import testing
 from tests.cases.audit import audit
 from tests.engine import sparing
-from tests.engine.forgetting import simulate_with_second_thoughts
+from tests.engine.forgetting import no_shortcuts, simulate_with_second_thoughts
 from tests.engine.histories import History
 from tests.engine.watching import watch
 from tests.support.needs import REPOSITORY
@@ -170,6 +170,21 @@ def test_no_shortcut_hides_a_start_a_hold_or_an_eviction(seeds):
     # A shuffle waits on purpose for a round that decides nothing.
     each(seeds, check, never=["shuffle"])
     each(seeds[::CROWDED], check, always=["crowds", "gangs", "time_limits"], never=["shuffle"])
+
+
+def test_shortcuts_change_no_order_of_starts_and_evictions():
+    """On fixed seeds, since a job that is spared its turn asks for no wake-up, and a rare history depends on one."""
+
+    def moves(history):
+        events = testing.simulate(history.scenario).events
+        return [event for event in events if event["event"] in ("started", "evicted")]
+
+    def check(history):
+        with no_shortcuts():
+            expected = moves(history)
+        assert moves(history) == expected
+
+    each(range(200), check, always=["time_limits", "gangs"], never=["shuffle"])
 
 
 def digest():

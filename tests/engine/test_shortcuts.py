@@ -1,10 +1,10 @@
-"""A job that lacks room rules out only those that ask at least as much."""
+"""What the engine remembers about one job or node rules out no other that differs from it."""
 
 import pytest
 
-from rota.engine.evicting.bounds import MANY_NODES
-from rota.model.decisions import Evict
-from rota.model.events import NodeSeen
+from rota.model.decisions import Evict, Start
+from rota.model.events import JobUpdated, NodeSeen
+from rota.model.jobs import Job, TaskGroup
 from rota.model.nodes import Node
 from tests.engine.driving import Lab, amounts, starts
 
@@ -56,10 +56,38 @@ def test_under_a_max_that_a_hold_has_claimed_only_the_short_job_starts():
     assert len(starts(lab.submit("short", count=2, min=2, limit=100))) == 2
 
 
-def test_on_a_large_cluster_a_failed_search_leads_the_next_to_the_few_nodes_with_victims():
-    lab = Lab("{holds: 0, root: {preempt_after: 0}}", nodes={f"n{number}": {"cpu": 1} for number in range(MANY_NODES)})
-    lab.submit("shielded", count=MANY_NODES - 20, group={"preemptible": False})
-    lab.submit("low", count=20)
-    assert not any(isinstance(each, Evict) for each in lab.submit("too-big", count=21, min=21, priority=1))
-    evictions = [each for each in lab.submit("fits", count=20, min=20, priority=1) if isinstance(each, Evict)]
-    assert [(each.job, each.claimant) for each in evictions] == [("low", "fits")] * 20
+def test_a_search_that_failed_is_made_again_once_a_running_job_has_a_lower_priority():
+    lab = Lab("{holds: 0, root: {preempt_after: 0}}")
+    lab.submit("low")
+    lab.submit("big", cpu=3, priority=9)
+    assert not any(isinstance(each, Evict) for each in lab.submit("urgent", cpu=3, priority=5, at=1))
+    decisions = lab.tell(JobUpdated(Job(id="big", tasks=(TaskGroup(resources=amounts(cpu=3)),))), at=2)
+    assert [(each.job, each.claimant) for each in decisions if isinstance(each, Evict)] == [("big", "urgent")]
+
+
+def test_room_that_a_hold_gives_up_during_a_pass_goes_to_the_first_job_that_fits():
+    lab = Lab("{actions: [allocate, backfill], queues: {a: {}, b: {}}}", nodes={"n": {"cpu": 4}, "g": {"gpu": 1}})
+    lab.submit("running", queue="b", cpu=2, limit=100)
+    lab.submit("on-the-gpu", queue="b", cpu=0, gpu=1, limit=100)
+    lab.submit("holds-n", queue="b", cpu=4)
+    lab.submit("holds-g", queue="a", cpu=0, gpu=1, limit=50)
+    lab.submit("wide", queue="a", cpu=4, limit=400)
+    lab.submit("early", queue="b", cpu=2, limit=500)
+    lab.submit("like-early", queue="a", cpu=2, limit=500)
+    lab.submit("late", queue="b", cpu=2, limit=501)
+    assert starts(lab.submit("takes-the-hold", queue="b", cpu=0, gpu=1, limit=10, priority=1)) == [("early", "main-0")]
+
+
+def test_a_node_whose_gpus_are_all_busy_is_not_taken_for_one_that_has_none():
+    lab = Lab(nodes={"other": {"memory": 1}})
+    with_gpu = Node(name="gpu", resources=amounts(cpu=4, gpu=1), busy_gpus=(0,))
+    lab.tell(NodeSeen(with_gpu), NodeSeen(Node(name="plain", resources=amounts(cpu=4))))
+    assert [each.node for each in lab.submit("job") if isinstance(each, Start)] == ["plain"]
+
+
+def test_a_search_that_failed_is_made_again_once_a_shielded_task_would_end_within_the_grace():
+    lab = Lab("{holds: 0, grace: 20, root: {preempt_after: 0}}")
+    lab.submit("low", cpu=2)
+    lab.submit("shielded", cpu=2, limit=100, group={"preemptible": False})
+    assert not any(isinstance(each, Evict) for each in lab.submit("urgent", cpu=4, priority=5, at=1) + lab.tell(at=79))
+    assert [each.job for each in lab.tell(at=80) if isinstance(each, Evict)] == ["low"]

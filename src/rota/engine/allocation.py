@@ -54,11 +54,9 @@ class Pass:
             turns.taken(leaf)
             if evicted:
                 turns.reorder()
-                self._skipper.reconsider()
                 any_evicted = True
             if state.holds_displaced:
                 yield from review_holds(state)
-                self._skipper.reconsider()
             if state.effort >= state.pause_at:
                 yield
         if any_evicted:  # A victim may free more than its claimant takes, and sooner than any time limit.
@@ -150,6 +148,7 @@ class Pass:
         elif job.kind and not (self._alone or state.hooks.refusals):
             leaf.line.refused.add(job.kind)
         self._alone, state.hooks.refusals = False, 0
+        self._skipper.catch_up()
         if short_of_room and not self._backfills:
             self._blocked.add(leaf)
         if leaf in self._blocked:

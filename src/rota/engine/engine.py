@@ -71,12 +71,11 @@ class Engine:
         """Run a round. With a `budget` of steps, each some 20 µs, it may pause, and then wants waking at once."""
         state = self._state
         state.now = max(now, state.now)
-        before = state.effort
-        state.pause_at = FOREVER if budget is None else before + self._pace.allow(budget)
+        state.pause_at = FOREVER if budget is None else state.effort + self._pace.allow(budget)
         steps = self._paused or run_round(state)
         if next(steps, True) is None:
             self._paused = steps
-            self._pace.paused(state.effort - before, len(state.decisions))
+            self._pace.paused(state.effort - state.decided_at)
         else:
             self._paused = None
             self._pace.finished()

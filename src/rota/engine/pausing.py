@@ -8,31 +8,30 @@ T = TypeVar("T")
 Pausable = Generator[None, None, T]
 """It may be abandoned wherever it yields, so the state must be whole there."""
 
-STEPS_PER_DECISION = 50  # A round that takes more is mostly searching, and that work is lost if it is abandoned.
-
 
 class Pace:
     """A stream of events must not keep a long search, or the end of the line, from ever being reached.
 
-    So the budget grows while rounds are abandoned with little to show. One that was busy deciding has lost nothing.
+    An abandoned round loses its steps since the last start or eviction. The budget grows while they are a fair part
+    of it, and shrinks again while they are not.
     """
 
     def __init__(self) -> None:
         self._doublings = 0.0
-        self._fruitless_steps = 0
+        self._allowed = self._at_stake = 0
 
     def allow(self, budget: int) -> int:
-        return budget << int(self._doublings)
+        self._allowed = budget << int(self._doublings)
+        return self._allowed
 
-    def paused(self, steps: int, decisions: int) -> None:
-        self._fruitless_steps += steps - STEPS_PER_DECISION * decisions
+    def paused(self, steps_at_stake: int) -> None:
+        self._at_stake = steps_at_stake
 
     def cut_short(self) -> None:
-        self._doublings = max(self._doublings + (1 / 2 if self._fruitless_steps >= 0 else -1 / 4), 0)
-        self._fruitless_steps = 0
+        self._doublings = max(self._doublings + (1 / 2 if 4 * self._at_stake >= self._allowed else -1 / 4), 0)
 
     def finished(self) -> None:
-        self._doublings = self._fruitless_steps = 0
+        self._doublings = 0
 
 
 def at_once(work: Pausable[T]) -> T:

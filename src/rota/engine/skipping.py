@@ -18,10 +18,11 @@ MOST_ASKED = 400  # Needs in one look, which cannot be paused.
 
 
 class Skipper:
-    """Good for one pass, in which room only shrinks."""
+    """Good for one pass. What it has found holds until room opens."""
 
     def __init__(self, state: State) -> None:
         self._state = state
+        self._as_of = state.index.openings.end
         self._equal_rights = not (state.ranked_queues or state.ranked_jobs or state.particular)
         self._unmet: dict[Hashable, set[Need]] = {}
         self._awake: tuple[Queue, int] | None = None  # The leaf last found to have room, and the serial then.
@@ -31,11 +32,13 @@ class Skipper:
     def forget(self, leaf: Queue) -> None:
         self._turns_lost.pop(leaf, None)
 
-    def reconsider(self) -> None:
-        """Call after an eviction or a displaced hold, which can give room or a claim to a job that had neither."""
+    def catch_up(self) -> None:
+        """Call before any job is passed by. If a hold has moved or a task been evicted, refused kinds may fit."""
+        if self._as_of == self._state.index.openings.end:
+            return
         for leaf, kinds in self._refused.items():
             leaf.line.refused.difference_update(kinds)
-        self._refused, self._unmet = {}, {}
+        self._refused, self._unmet, self._as_of = {}, {}, self._state.index.openings.end
 
     def is_dormant(self, leaf: Queue) -> bool:
         """Whether no job of the leaf needs a turn: its holds are all taken and not yet due, and nothing else fits."""
@@ -47,6 +50,7 @@ class Skipper:
                 return False
         if len(line.needs) > MOST_ASKED or self._awake == (leaf, state.serial):
             return False
+        self.catch_up()
         unmet, has_room = self._known(leaf, despite_holds=False)
         for need in filterfalse(unmet.__contains__, line.needs):
             state.effort += 1

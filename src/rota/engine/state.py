@@ -88,6 +88,7 @@ class State:
         self.wake: Millis = FOREVER  # When the passing of time may let something start or stop.
         self.lapse: Millis = FOREVER  # When a hold next lapses or may be made again, which may go on for ever.
         self.effort = 0
+        self.decided_at = 0  # The effort at the latest start or eviction.
         self.pause_at = FOREVER  # The effort at which the round pauses.
         self.particular = False  # Plugins or the calendar have a say in which node a task takes.
         self.holds_displaced = False

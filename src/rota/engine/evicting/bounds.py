@@ -10,26 +10,18 @@ from rota.engine.room.shapes import Shape
 from rota.engine.room.timeline import Binds
 from rota.engine.work.stopping import stands_together
 
-MANY_NODES = 200  # On fewer, a search looks everywhere: a victim may help through its gang or its queue's usage.
-
 
 def has_hope(ground: Ground) -> bool:
-    """By the censuses that earlier searches left. Where those name few nodes, the search is confined to them."""
+    """By the censuses that earlier searches left."""
     rule = ground.rule
     if rule.key is None or ground.nodes is not None:
         return True
     # A claim that holds in only some resources fails on most nodes, which a census shows sooner than a search.
     begin = len(rule.leaves_for(ground.unit.request.mask)) < len(rule.leaves())
-    censuses = []
     for group, count in ground.unit.parts:
-        if census := _census(ground, group.shape, begin=begin):
-            if not _could_seat(ground, census, group.shape, count):
-                return False
-            censuses.append(census)
-    nodes, named = len(ground.state.index.nodes), sum([len(census.seats) for census in censuses])
-    if len(censuses) == len(ground.unit.parts) and nodes >= MANY_NODES and named <= nodes // 8:
-        seated = {node: None for census in censuses for node in census.seats}
-        ground.hopeful = [node for node in seated if rule.leaves_for(ground.lacks(node))]
+        census = _census(ground, group.shape, begin=begin)
+        if census and not _could_seat(ground, census, group.shape, count):
+            return False
     return True
 
 
@@ -46,6 +38,7 @@ def _census(ground: Ground, shape: Shape, *, begin: bool) -> Census | None:
     key = rule.key, shape.request, shape.eligibility, _is_exact(ground), state.index.version
     census = state.hopes.known(key, state.now) or (state.hopes.begin(key) if begin else None)
     if census is not None:
+        state.hopes.move_horizon(state.index, ground.fit.start)
         briefest = Shape(shape.request, 0, shape.eligibility)  # So that one census serves every time limit.
         census.update(state.index, state.index.pool(shape).nodes.keys, partial(_seats, ground, briefest, firm_only))
         census.expires = min(census.expires, rule.shields_end)

@@ -44,10 +44,10 @@ class Candidates:
     def _find(self) -> Iterator[Candidate]:
         ground, rule = self._ground, self._ground.rule
         runs: Iterable[Run]
-        if ground.hopeful is None or ground.full:
+        if ground.nodes is None or ground.full:
             runs = by_expendability(ground.takings, rule.leaves())
         else:
-            runs = _in_order(ground.takings, (run for node in ground.hopeful for run in node.runs))
+            runs = _in_order(ground.takings, (run for node in ground.nodes for run in node.runs))
         for run in runs:
             ground.state.effort += 1
             helps = ground.is_of_use(run.node) or ground.under_max(run)

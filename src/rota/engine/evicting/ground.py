@@ -32,7 +32,6 @@ class Ground:
                 self.full[ceiling] = fit.room_under(ceiling, evicting=True)
                 self.lacks_under_max |= lacking
         self._pools = {group: self.state.index.pool(group.shape).nodes for group, _ in self.unit.parts}
-        self.hopeful: Collection[NodeState] | None = nodes  # Where known, the only nodes on which victims could help.
         self._lacks: dict[NodeState, Mask] = {}
         self._spare: dict[Group, list[NodeState]] = {}
 

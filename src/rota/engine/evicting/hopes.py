@@ -42,6 +42,7 @@ class Census:
 class Hopes:
     def __init__(self) -> None:
         self._censuses: dict[Hashable, Census] = {}
+        self._horizon: Millis = FOREVER
         # Good until the next start, end or eviction.
         self.levels: dict[Queue, list[Level]] = {}
         self.lenders: dict[Queue, Lender | None] = {}
@@ -50,6 +51,14 @@ class Hopes:
     def known(self, key: Hashable, now: Millis) -> Census | None:
         census = self._censuses.get(key)
         return census if census is not None and now < census.expires else None
+
+    def move_horizon(self, index: NodeIndex, start: Millis) -> None:
+        """A task whose time limit comes before the victims would be gone is as good as gone: its node has changed."""
+        before, self._horizon = self._horizon, start
+        if start > before:
+            for node in index.timed:
+                if any([before < time <= start for time in node.ending]):
+                    index.restored(node)
 
     def begin(self, key: Hashable) -> Census:
         if len(self._censuses) >= MAX_KEPT:

@@ -146,6 +146,7 @@ class Takings:
     def carry_out(self, named: Container[Run] = ()) -> None:
         """Those `named` were wanted for themselves, even if their gang fell before their turn."""
         rule, jobs = self.rule, dict[JobState, None]()
+        self.state.decided_at = self.state.effort
         for step in self.steps:
             jobs[step.victim.job] = None
             for run in step.bundle:

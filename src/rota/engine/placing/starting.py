@@ -108,6 +108,7 @@ def _seat_unit(fit: Fit, candidates: Candidates) -> list[Run] | None:
 def launch(state: State, run: Run) -> None:
     job = run.job
     ledger.begin(state, run)
+    state.decided_at = state.effort
     if run.booked:
         state.slots.inside[run] = None
     state.decisions.append(Start(job.id, job.queue.path, run.name, run.node.name, run.gpus))

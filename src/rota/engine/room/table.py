@@ -19,8 +19,8 @@ from rota.model.units import ONE
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
-RowState = tuple[Vector, Vector, tuple[int, ...]]
-"""A node's capacity, its room, and where tasks share GPUs, the loads of its devices."""
+RowState = tuple[Vector, Vector, tuple[int, ...], bool]
+"""A node's capacity, its room, the loads of its devices where tasks share them, and whether it has any."""
 Term = tuple[int, float, float]
 """The lane of a resource, the amount that a task requests, and a weight."""
 
@@ -48,7 +48,7 @@ class Table:
         self._allot(np.zeros((FACTS + 4 * self.width + 1, 0)))
 
     def put(self, node: NodeState) -> None:
-        state = (node.capacity, node.room, tuple(sorted(node.loads)) if node.shares else ())
+        state = (node.capacity, node.room, tuple(sorted(node.loads)) if node.shares else (), bool(node.loads))
         old = self._row_of_node.get(node)
         if old is not None:
             if self.states[old] == state:
@@ -155,7 +155,7 @@ class Table:
         self._priced: Floats = cells[FACTS + 2 * width :]  # The parts that are free, the inverses, and 1 for any GPU.
         self.every_row: Rows = np.arange(size)
         self.members += [[] for _ in range(had, size)]
-        self.states += [(0, 0, ())] * (size - had)
+        self.states += [(0, 0, (), False)] * (size - had)
         self._spare_rows += reversed(range(had, size))
 
 

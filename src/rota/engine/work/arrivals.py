@@ -74,7 +74,7 @@ def judge_again(state: State) -> None:
 
 
 def update(state: State, job: JobState, spec: Job) -> None:
-    if (spec.min, [g.min for g in spec.tasks if g.min]) != (job.spec.min, [g.min for g in job.spec.tasks if g.min]):
+    if resized := _minimums(spec) != _minimums(job.spec):
         dissolve_all(state, job.firm)
     known = {group.spec.name: group for group in job.groups}
     reranked = spec.priority != job.spec.priority or any(
@@ -92,6 +92,8 @@ def update(state: State, job: JobState, spec: Job) -> None:
             stop_awaiting(state, job, name)
         if reranked:
             job.units = ()
+    for run in job.runs.values() if reranked or resized else ():  # A census may have counted them on the old terms.
+        state.index.restored(run.node)
 
 
 def _settle_in(state: State, job: JobState, queue: Queue) -> None:
@@ -102,6 +104,10 @@ def _settle_in(state: State, job: JobState, queue: Queue) -> None:
         with moving(state, [other for other in state.jobs.values() if other.queue is known]):
             state.tree.amend(known, queue.config)
     job.queue = known or queue
+
+
+def _minimums(spec: Job) -> tuple[int, list[int]]:
+    return spec.min, [group.min for group in spec.tasks if group.min]
 
 
 def _has_priority(spec: Job) -> bool:
