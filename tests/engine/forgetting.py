@@ -23,7 +23,11 @@ def no_shortcuts():
 def simulate_with_second_thoughts(scenario):
     class Doubting(Engine):
         def decide(self, now, budget=None):
-            decisions = super().decide(now)
+            # A late start can give an earlier job a new right, which any next round would find, shortcuts or not.
+            decisions = []
+            while more := super().decide(now):
+                decisions += more
+            decisions += super().decide(now)  # Rarely, even a round that decided nothing is not the last.
             # A task that has just been started for its victims is shielded only until the round is over.
             if self.next_wake() != now + 1 and not any(isinstance(each, Evict) for each in decisions):
                 overlooked = _think_again(self, now)

@@ -26,6 +26,7 @@ LOWERED_MAX_JOBS = (5298, 6671, 7123)  # Before a task is moved, or while it is.
 NEEDLESS_CLAIM = (5740,)  # A victim gives a claim on another queue, whose victim is then spared.
 RING_OF_HOLDS = (3235,)  # Each of three holds gives way to the next.
 OWN_TASKS_GONE = (309, 313)  # A job fits no node while its own tasks run, and then they end.
+STALE_HOPES = (2829, 8657)  # Fair shares change within an instant; a hold adds to what a claimant lacks.
 UPHEAVALS = ("node_changes", "config_changes", "cancels", "drains")
 CONTEST = ("guarantees", "priorities")
 CROWDED = 4  # One seed in this many is run again with more tasks than a victim search can try every set of.
@@ -162,7 +163,7 @@ def test_a_promised_start_is_kept(seeds):
     each(seeds, check, always=["time_limits"], never=[*UPHEAVALS, *stronger])
 
 
-@pytest.mark.parametrize("seeds", [*SEED_BATCHES, OWN_TASKS_GONE], ids=str)
+@pytest.mark.parametrize("seeds", [*SEED_BATCHES, OWN_TASKS_GONE, STALE_HOPES], ids=str)
 def test_no_shortcut_hides_a_start_a_hold_or_an_eviction(seeds):
     def check(history):
         simulate_with_second_thoughts(history.scenario)

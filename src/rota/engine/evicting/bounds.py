@@ -48,11 +48,14 @@ def _census(ground: Ground, shape: Shape, *, begin: bool) -> Census | None:
 
 def _could_seat(ground: Ground, census: Census, shape: Shape, count: int) -> bool:
     """Ordinary holds move all the time, so a census leaves them out, and a node with one is counted again."""
+    binds = ground.fit.binds
     for node, seats in census.seats.items():
-        count -= _seats(ground, shape, ground.fit.binds, node) if node.claims else seats
+        count -= _seats(ground, shape, binds, node) if node.claims else seats
         if count <= 0:
             return True
-    return False
+    # A hold can also add to what a task lacks, and so put a resource at stake in which a donor is above (P3).
+    held = (node for hold in ground.state.holds for node in hold.layout if node not in census.seats)
+    return ground.state.contested and _is_exact(ground) and any(_seats(ground, shape, binds, node) for node in held)
 
 
 def _is_exact(ground: Ground) -> bool:

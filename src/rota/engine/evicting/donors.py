@@ -42,11 +42,11 @@ def levels(state: State, leaf: Queue) -> list[Level]:
     """Nearest first, and only those with a donor and with a guarantee on the claimant's side."""
     if not state.contested or "reclaim" not in state.config.actions:
         return []
+    know_entitlements(state)
     hopes, moment = state.hopes, (state.moment, state.tree.version, state.now)
     if hopes.donors_at != moment:
         hopes.donors_at, hopes.levels, hopes.lenders = moment, {}, {}
     if (found := hopes.levels.get(leaf)) is None:
-        know_entitlements(state)
         found = hopes.levels[leaf] = list(_levels(state, leaf))
     return found
 

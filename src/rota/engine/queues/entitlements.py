@@ -31,7 +31,6 @@ def revise_entitlements(state: State) -> bool:
         return False
     before = [queue.entitlement.vector for queue in state.tree.queues.values()]
     _share_out(state)
-    state.hopes.donors_at = None
     return before != [queue.entitlement.vector for queue in state.tree.queues.values()]
 
 
@@ -80,6 +79,7 @@ def _share_out(state: State) -> None:
                 shares[child][name] = part
     for queue, share in shares.items():
         queue.entitlement = state.lanes.amounts(share)
+    state.hopes.donors_at = None
 
 
 def _find_wants(state: State, queue: Queue, wants: dict[Queue, dict[str, int]]) -> Vector:
