@@ -26,7 +26,8 @@ def test_order_dependencies_configuration_bookings_and_drains_survive_a_kill(own
     lab.apply_config("queues: {default: {bookings: {}}}")
     first, second, urgent = (lab.add(NOTE, resources=WHOLE, priority=priority) for priority in (0, 0, 5))
     dependent = lab.add(NOTE, resources=WHOLE, priority=9, after=(first,))
-    lab.book(booking("kept", 2, cpus=1, every="weekday", zone="Europe/Oslo"))
+    days_to_wednesday = (2 - datetime.now(UTC).weekday()) % 7  # A series of weekdays must begin on one.
+    lab.book(booking("kept", 2 + 24 * days_to_wednesday, cpus=1, every="weekday", zone="Europe/Oslo"))
     lab.book(booking("gone", 5, cpus=1))
     lab.unbook("gone")
     [node] = lab.nodes()
