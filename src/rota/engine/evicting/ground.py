@@ -39,7 +39,7 @@ class Ground:
         return node in self._pools[group] and (self.nodes is None or node in self.nodes)
 
     def is_of_use(self, node: NodeState) -> bool:
-        return (self.nodes is None or node in self.nodes) and any([node in pool for pool in self._pools.values()])
+        return any([self.is_usable(node, group) for group in self._pools])
 
     def seats(self, node: NodeState, group: Group, pencilled: Parts = ()) -> int:
         return self.fit.seats(node, group, pencilled, self.takings.on_node.get(node, ()))

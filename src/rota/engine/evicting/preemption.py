@@ -12,7 +12,7 @@ from rota.engine.evicting.search import Found, find_victims
 from rota.engine.evicting.takings import Takings, at_stake
 from rota.engine.pausing import Pausable
 from rota.engine.placing.fit import Fit
-from rota.engine.queues.entitlements import guarantor
+from rota.engine.queues.entitlements import guarantor, holds_in
 from rota.engine.queues.order import priority_seen
 from rota.engine.queues.queue import Queue
 from rota.engine.room.vectors import Mask, Vector
@@ -82,7 +82,7 @@ class Preemption(Rule):
         for level in levels(state, self.leaf):
             if queue := guarantor(level.own_side, unit):
                 inside = next(freed[each] for each in _queue_and_below(level.own_side, queue) if each in freed)
-                if holds := self._holds_in(queue, queue.used - inside):
+                if holds := holds_in(queue, queue.used - inside, unit.request):
                     self._claims.append((level, queue, holds))
                     nearer += sum(donor.used for donor in level.donors)
                     freed[self.leaf.lineage[len(level.own_side)]] = nearer
@@ -138,7 +138,7 @@ class Preemption(Rule):
         """P2."""
         for level, queue, _ in self._claims:
             if any(step.victim.job.queue in level.donors for step in reversed(takings.steps)):
-                holds = self._holds_in(queue, takings.left(queue))
+                holds = holds_in(queue, takings.left(queue), self.unit.request)
                 if not holds or queue.entitlement.mask & lacks & ~holds:
                     return False
         return True
@@ -148,11 +148,6 @@ class Preemption(Rule):
 
     def cause(self, run: Run) -> Cause:
         return "preempt" if run.job.queue is self.leaf else "reclaim"
-
-    def _holds_in(self, queue: Queue, used: Vector) -> Mask:
-        """The requested resources in which the queue's guarantee would hold with the unit started."""
-        due, request = queue.entitlement, self.unit.request
-        return due.mask & request.mask & ~due.exceeded_by(used + request.vector)
 
     def _may_reclaim(self, run: Run, lacks: Mask) -> bool:
         for level, queue, holds in self._claims:

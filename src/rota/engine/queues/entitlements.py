@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from rota.engine.placing.obstacles import lacks_only_room
 from rota.engine.queues.queue import Queue
-from rota.engine.room.vectors import Amounts, Vector
+from rota.engine.room.vectors import Amounts, Mask, Vector
 from rota.engine.work.units import Unit
 from rota.model.units import FOREVER, MAX_AMOUNT
 
@@ -39,31 +39,32 @@ def guarantor(side: Sequence[Queue], unit: Unit) -> Queue | None:
     return next((queue for queue in reversed(side) if queue.entitlement.mask & unit.request.mask), None)
 
 
+def holds_in(queue: Queue, used: Vector, request: Amounts) -> Mask:
+    """The requested resources in which the queue's entitlement would hold, with the request on top of `used`."""
+    due = queue.entitlement
+    return due.mask & request.mask & ~due.exceeded_by(used + request.vector)
+
+
 def within_entitlement(state: State, side: Sequence[Queue], unit: Unit) -> bool:
     know_entitlements(state)
     queue = guarantor(side, unit)
-    return queue is not None and not queue.entitlement.exceeded_by(queue.used + unit.request.vector) & unit.request.mask
+    return queue is not None and _stays_within(queue, unit.request)
 
 
-def may_be_within(state: State, leaf: Queue, requests: Iterable[Amounts]) -> bool:
+def may_be_within(state: State, leaf: Queue, requests: Sequence[Amounts]) -> bool:
     """False where, with any of these requests, a unit of the leaf is `within_entitlement` on no side."""
     know_entitlements(state)
-    for queue in leaf.lineage[:-1]:
-        due = queue.entitlement
-        for request in requests:
-            if due.mask & request.mask and not due.exceeded_by(queue.used + request.vector) & request.mask:
-                return True
-    return False
+    return any([_stays_within(queue, request) for queue in leaf.lineage[:-1] for request in requests])
 
 
-def has_headroom(leaf: Queue, requests: Iterable[Amounts]) -> bool:
+def has_headroom(leaf: Queue, requests: Sequence[Amounts]) -> bool:
     """Whether an entitlement of the leaf or above would hold in even one resource, as any reclaiming needs (P2)."""
-    for queue in leaf.lineage[:-1]:
-        due = queue.entitlement
-        for request in requests:
-            if due.mask & request.mask & ~due.exceeded_by(queue.used + request.vector):
-                return True
-    return False
+    return any([holds_in(queue, queue.used, request) for queue in leaf.lineage[:-1] for request in requests])
+
+
+def _stays_within(queue: Queue, request: Amounts) -> bool:
+    named = queue.entitlement.mask & request.mask
+    return bool(named) and holds_in(queue, queue.used, request) == named
 
 
 def _share_out(state: State) -> None:
